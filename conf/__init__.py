@@ -1,0 +1,1 @@
+"""The config groups: a folder per group, a file per option."""

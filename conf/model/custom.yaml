@@ -1,0 +1,3 @@
+name: custom
+path: ???
+args: {}

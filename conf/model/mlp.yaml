@@ -1,0 +1,3 @@
+name: mlp
+hidden: [256, 128]
+dropout: 0.1

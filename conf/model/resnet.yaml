@@ -1,0 +1,3 @@
+name: resnet
+depth: 20
+width: 16

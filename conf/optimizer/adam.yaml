@@ -1,0 +1,4 @@
+defaults: [adamw, _self_]
+
+name: adam
+weight_decay: 0

@@ -1,0 +1,10 @@
+name: adamw
+lr: 1.0e-3
+beta1: 0.9
+beta2: 0.999
+epsilon: 1.0e-8
+weight_decay: 0.01
+amsgrad: false
+maximize: false
+no_decay: [bias, gamma, beta, scale]
+lr_multipliers: {}

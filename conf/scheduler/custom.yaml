@@ -1,0 +1,4 @@
+name: custom
+warmup: 0
+path: ???
+args: {}

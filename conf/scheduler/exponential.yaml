@@ -1,0 +1,4 @@
+name: exponential
+warmup: 0
+hold: 10%
+final: 0.01

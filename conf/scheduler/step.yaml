@@ -1,0 +1,4 @@
+name: step
+warmup: 0
+every: 35%
+factor: 0.1

@@ -1,0 +1,1 @@
+"""Composing the config with Hydra, and checking it. Loads no TensorFlow."""

@@ -1,0 +1,60 @@
+"""Writing files so that a kill at any instant leaves the old one or the new one."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path beside `path` to write to; it takes the place of `path` once it is on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays last, since Keras and NumPy choose the format by it.
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    for partial in folder.rglob(".partial-*"):
+        partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def spreadsheet_text(cell: Any) -> Any:
+    """`cell`, marked as text if a spreadsheet would run it as a formula."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula else cell
+
+
+def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(spreadsheet_text, columns))
+    writer.writerows([spreadsheet_text(row.get(name)) for name in columns] for row in rows)
+    return text.getvalue()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("STEPWELL_CACHE_DIR") or platformdirs.user_cache_dir("stepwell"))
