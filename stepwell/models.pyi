@@ -1,0 +1,1 @@
+from models import BUILT_IN as BUILT_IN  # noqa: TID251

@@ -1,0 +1,37 @@
+"""Importing TensorFlow, without its start-up noise."""
+
+import importlib
+import os
+import re
+import sys
+import tempfile
+
+from stepwell.errors import InputError
+
+LOG_LINE = re.compile(rb"[IWE]\d{4} \d\d:|WARNING: All log messages before absl")
+
+
+def load_tensorflow() -> None:
+    if "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+        if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+            importlib.import_module("keras")
+        else:
+            os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+            _import_quietly("keras")
+    if (backend := sys.modules["keras"].backend.backend()) != "tensorflow":
+        raise InputError(f"stepwell needs Keras on TensorFlow, but it was imported on {backend}")
+
+
+def _import_quietly(module: str) -> None:
+    """Some lines come from C++ before any log level applies, so only the descriptor stops them."""
+    with tempfile.TemporaryFile() as caught:
+        stderr = os.dup(2)
+        os.dup2(caught.fileno(), 2)
+        try:
+            importlib.import_module(module)
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            caught.seek(0)
+            os.write(2, b"".join(line for line in caught if not LOG_LINE.match(line)))
