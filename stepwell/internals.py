@@ -1,0 +1,92 @@
+"""Every private Keras or TensorFlow name that stepwell uses. See `tests/test_internals.py`."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+from keras.src.random.seed_generator import global_seed_generator
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
+from tensorflow.python.framework import config
+
+
+class OptimizerHooks(keras.optimizers.Optimizer):
+    """Keras' optimizer, with the weight decay left to `update_step`."""
+
+    def step_constants(self, learning_rate: Any) -> Any:
+        """What `update_step` receives in place of the rate: worked out once for all weights."""
+        return learning_rate
+
+    def index_of(self, variable: Any) -> int:
+        return self._get_variable_index(variable)
+
+    def _apply_weight_decay(self, variables: Any) -> None:
+        pass
+
+    def _backend_update_step(self, grads: Any, variables: Any, learning_rate: Any) -> None:
+        super()._backend_update_step(grads, variables, self.step_constants(learning_rate))
+
+
+def children(layer: keras.Layer) -> list[keras.Layer]:
+    return layer._flatten_layers(include_self=False, recursive=False)
+
+
+def all_layers(layer: keras.Layer) -> list[keras.Layer]:
+    return layer._flatten_layers()
+
+
+def own_weights(layer: keras.Layer) -> list[keras.Variable]:
+    return [*layer._trainable_variables, *layer._non_trainable_variables]
+
+
+def save_as_uncompiled(model: keras.Model) -> None:
+    """Keep stepwell's optimizer out of the config in any file that `model` is saved to."""
+    del model._compile_config
+
+
+def shared_random_state() -> keras.Variable:
+    """What `keras.random` draws from in a layer that has no seed generator of its own."""
+    return global_seed_generator().state
+
+
+@contextlib.contextmanager
+def op_determinism(enabled: bool) -> Iterator[None]:
+    def switch(on: bool) -> None:
+        (config.enable_op_determinism if on else config.disable_op_determinism)()
+
+    before = config.is_op_determinism_enabled()
+    switch(enabled)
+    try:
+        yield
+    finally:
+        switch(before)
+
+
+@contextlib.contextmanager
+def thread_pools(threads: int) -> Iterator[None]:
+    """Run TensorFlow on `threads` threads. Tensors made inside must stay inside.
+
+    The public setters work only before the first op, so this swaps the whole eager context.
+    """
+
+    def enter(eager_context: context.Context) -> None:
+        pywrap_tfe.TFE_ClearScalarCache()
+        context._set_context(eager_context)
+
+    outer = context.context()
+    enter(_context_with(threads))
+    try:
+        yield
+    finally:
+        enter(outer)
+
+
+@functools.cache
+def _context_with(threads: int) -> context.Context:
+    fresh = context.Context()
+    fresh.intra_op_parallelism_threads = threads
+    # A second op at a time fills the gaps that small ops leave, and changes no result.
+    fresh.inter_op_parallelism_threads = min(threads, 2)
+    return fresh
