@@ -1,0 +1,1 @@
+from callbacks import *  # noqa: F403, TID251

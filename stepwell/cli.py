@@ -1,0 +1,44 @@
+"""The `stepwell` command: picks the subcommand, and turns errors into exit statuses."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from stepwell import console
+from stepwell.errors import InputError, StepwellError, Stopped, suggest
+
+COMMANDS = {
+    "train": "Train one model, or a sweep with -m",
+    "resume": "Continue or extend a run, in its own folder",
+    "schedule": "Show the learning-rate curve before training",
+    "find-lr": "Run a learning-rate range test and suggest optimizer.lr",
+}
+USAGE = "\n".join(
+    [
+        "usage: stepwell COMMAND [ARGUMENT...]\n",
+        *(f"  {name:10}{job}" for name, job in COMMANDS.items()),
+        "\n`stepwell COMMAND --help` tells more.",
+    ]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        console.say(USAGE)
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise InputError(
+                f"Unknown command '{command}'. {suggest(command, COMMANDS, 'Commands')}"
+            )
+        return importlib.import_module(f"stepwell.commands.{command.replace('-', '_')}").main(rest)
+    except StepwellError as error:
+        console.say(str(error) if isinstance(error, Stopped) else f"Error: {error}", sys.stderr)
+        return error.exit_status
+    except MemoryError:
+        console.say("Error: There is not enough memory.", sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

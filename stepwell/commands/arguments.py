@@ -1,0 +1,28 @@
+"""The arguments of the commands that compose a config and draw a chart."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from stepwell.config.job import Composer
+from stepwell.reports.charts import check_output
+
+
+def chart_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"stepwell {command}", description=description)
+    parser.add_argument("overrides", metavar="OVERRIDE", nargs="*", help="as for training")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="a .png, .svg or .csv file"
+    )
+    parser.add_argument(
+        "--config-dir", action="append", default=[], help="a further folder of configs"
+    )
+    return parser
+
+
+def parse(
+    parser: argparse.ArgumentParser, arguments: Sequence[str]
+) -> tuple[argparse.Namespace, Composer]:
+    flags = parser.parse_intermixed_args(arguments)
+    check_output(flags.output)
+    return flags, Composer(flags.config_dir)

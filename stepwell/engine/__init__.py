@@ -1,0 +1,1 @@
+"""Builds and fits a model from typed settings. Only `plan` loads no TensorFlow."""

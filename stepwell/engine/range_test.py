@@ -1,0 +1,47 @@
+"""The learning-rate range test: raise the rate at each step, and watch the loss."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepwell import seeding
+from stepwell.engine.steps import Stepper
+from stepwell.errors import TrainingFailed
+
+LOWEST, HIGHEST, STEPS = 1e-7, 10.0, 100
+BLOWN_UP = 4
+SMOOTHING = np.hanning(9)[1:-1]
+
+
+@dataclass(frozen=True)
+class RangeTest:
+    rates: np.ndarray
+    losses: np.ndarray
+    """Smoothed over neighbouring steps."""
+
+    @property
+    def suggestion(self) -> float:
+        """A tenth of the rate at which the loss was lowest, to two digits."""
+        return float(f"{self.rates[self.losses.argmin()] / 10:.2g}")
+
+
+def run_range_test(stepper: Stepper) -> RangeTest:
+    """Leaves the model's weights in ruins."""
+    seed, count = stepper.network.plan.settings.seed, len(stepper.network.data.train)
+    orders = (seeding.row_order(seed, epoch, count) for epoch in itertools.count())
+    rows = itertools.chain.from_iterable(orders)
+    rates = np.geomspace(LOWEST, HIGHEST, STEPS)
+    losses: list[float] = []
+    for rate in rates:
+        batch = np.fromiter(rows, np.int32, stepper.rows_per_step)
+        sums = stepper.run(batch, stepper.updater.rates(rate, np.ones(1)))
+        loss = float(sums["loss"][0] / sums["rows"][0])
+        if not math.isfinite(loss) or (losses and loss > BLOWN_UP * max(losses[:10])):
+            break
+        losses.append(loss)
+    if len(losses) < len(SMOOTHING):
+        raise TrainingFailed(f"The loss blew up at once, at a rate of {rates[len(losses)]:.1e}")
+    weights = np.convolve(np.ones(len(losses)), SMOOTHING, "same")
+    return RangeTest(rates[: len(losses)], np.convolve(losses, SMOOTHING, "same") / weights)

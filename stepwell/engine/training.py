@@ -1,0 +1,145 @@
+"""One run from top to bottom: build, fit, score, save."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import joblib
+import keras
+import tensorflow as tf
+
+from stepwell import console, files
+from stepwell.engine import runtime, tuning
+from stepwell.engine.loop import Loop
+from stepwell.engine.network import Network
+from stepwell.engine.objective import metrics_from
+from stepwell.engine.plan import Plan
+from stepwell.engine.range_test import RangeTest, run_range_test
+from stepwell.engine.steps import Stepper
+from stepwell.engine.user_model import check_saving
+from stepwell.errors import StepwellError, TrainingFailed, describe
+from stepwell.schema.model import CustomModel
+
+
+@contextlib.contextmanager
+def built(plan: Plan) -> Iterator[tuple[Network, str]]:
+    """The model, with precision and threads settled, and how they were. Nothing is written."""
+    train = plan.settings.train
+    threads = joblib.cpu_count() if train.threads == "auto" else train.threads
+    with explaining_failures(), contextlib.ExitStack() as sessions:
+        sessions.enter_context(runtime.session(threads, train.deterministic))
+        network = Network(plan)
+        choice, how = tuning.choose(network)
+        plan = plan.having({"train.precision": choice.precision, "train.threads": choice.threads})
+        if choice.threads != threads:
+            sessions.enter_context(runtime.session(choice.threads, train.deterministic))
+            network = Network(plan)
+        network.plan = plan
+        yield network, how
+
+
+def ready_to_train(network: Network) -> Stepper:
+    """Compile the training step, after a range test on a copy if the rate is `auto`."""
+    plan = network.plan
+    if plan.settings.optimizer.lr == "auto":
+        rate = range_test_on(Network(plan)).suggestion
+        console.say(f"The range test suggests optimizer.lr={rate:g}")
+        network.plan = plan.having({"optimizer.lr": rate})
+    return _stepper(network)
+
+
+def range_test_on(network: Network) -> RangeTest:
+    return run_range_test(_stepper(network))
+
+
+def _stepper(network: Network) -> Stepper:
+    # Measuring built other models, and the run must not depend on whether it did.
+    keras.utils.set_random_seed((network.plan.settings.seed + 1) % 2**32)
+    return Stepper(network, network.plan.settings.train.precision)
+
+
+def header(stepper: Stepper, how_chosen: str) -> list[str]:
+    network, settings = stepper.network, stepper.network.plan.settings
+    total = network.core.count_params()
+    trainable = sum(math.prod(weight.shape) for weight in network.core.trainable_weights)
+    model = [
+        f"{settings.model.name}, {total:,} parameters ({trainable:,} trainable)",
+        *network.remarks,
+    ]
+    device = f"{runtime.describe_device(int(settings.train.threads))}, {settings.train.precision}"
+    return [
+        f"Data    {settings.data.name}: {network.data.describe()}",
+        f"Model   {'; '.join(model)}",
+        f"Train   {settings.optimizer.name}, lr {settings.optimizer.lr:g}, "
+        f"{settings.scheduler.name}, {settings.train.epochs} epochs of "
+        f"{network.plan.timeline.steps_per_epoch:,} steps",
+        f"Device  {device}" + f" ({how_chosen})" * bool(how_chosen),
+    ]
+
+
+def notes(stepper: Stepper) -> list[str]:
+    network, settings = stepper.network, stepper.network.plan.settings
+    found = [*network.data.notes, *network.plan.notes(), *runtime.unused_gpu_notes()]
+    if hasattr(settings.optimizer, "sparse") and all(
+        g.kind != "sparse" for g in stepper.updater.groups
+    ):
+        found.append(
+            "the model has no trainable Embedding, so optimizer.sparse has nothing to train"
+        )
+    if isinstance(settings.model, CustomModel):
+        found += check_saving(network.saved) + network.lag_notes()
+        if stepper.has_hidden_randomness():
+            found.append(
+                "the model draws from tf.random, whose state cannot be saved, so a resumed run "
+                "will differ from an unbroken one. keras.random resumes exactly."
+            )
+    return found
+
+
+def describe_inputs(loop: Loop) -> None:
+    """Write what a user of the saved model needs to know."""
+    folder, data = loop.hooks.checkpoint.paths["last"].parent, loop.plan.data
+    inputs = [{"name": "inputs", "shape": data.input_shape, "dtype": loop.network.dtype}]
+    files.write_json(folder / "inputs.json", inputs)
+    if data.classes:
+        files.write_json(folder / "classes.json", data.classes)
+
+
+def score(loop: Loop) -> dict[str, Any]:
+    """Score the saved model on the held-out rows. Returns the summary's part about it."""
+    checkpoint, stopping = loop.hooks.checkpoint, loop.plan.settings.callbacks.early_stopping
+    wants_best = checkpoint.keep_best and (stopping is None or stopping.restore_best_weights)
+    name = "best" if wants_best and checkpoint.best else "last"
+    snapshot = getattr(checkpoint, name)
+    if snapshot is None:
+        return {}
+    checkpoint.flush()
+    loop.network.saved.set_weights(snapshot.weights)
+    metrics: dict[str, float | None] = {}
+    for split in ("val", "test"):
+        if split in loop.plan.data.splits:
+            *_, sums = loop.scorer.running_sums(loop.plan.data.splits[split])
+            found = metrics_from(sums, f"{split}_").items()
+            metrics |= {key: value if math.isfinite(value) else None for key, value in found}
+    path = checkpoint.paths[name].relative_to(loop.folder.path)
+    return {"model": path.as_posix(), "model_epoch": snapshot.epoch, "metrics": metrics}
+
+
+@contextlib.contextmanager
+def explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except StepwellError:
+        raise
+    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
+        raise TrainingFailed(
+            "There is not enough memory. Lower train.batch_size (train.accumulate keeps the size "
+            "of a step), or use a smaller model."
+        ) from error
+    except OSError as error:
+        raise TrainingFailed(
+            f"Cannot write {error.filename or 'the run'}: {error.strerror}."
+        ) from error
+    except tf.errors.OpError as error:
+        raise TrainingFailed(f"TensorFlow failed. {describe(error)}") from error

@@ -1,0 +1,128 @@
+"""Choosing precision and threads by timing the real model, and remembering the choice."""
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import platform
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+import tensorflow as tf
+
+from stepwell import files
+from stepwell.engine import runtime
+from stepwell.engine.network import Network
+from stepwell.engine.steps import Stepper
+from stepwell.errors import InputError
+
+# bfloat16 rounds more, so it has to win clearly.
+BFLOAT16_HANDICAP = 1.05
+HOPELESS = 1.5
+ROUNDS, SECONDS_PER_ROUND = 3, 0.08
+
+# A rough guess at a run's length, good enough to tell seconds from minutes.
+MULTIPLY_ADDS_PER_SECOND = 6e10
+SECONDS_PER_LAYER = 3e-5
+LIKELY_GAIN = 0.3
+
+
+class Choice(NamedTuple):
+    precision: str
+    threads: int
+
+
+def choose(network: Network) -> tuple[Choice, str]:
+    """The precision and threads to train with, and a few words on how they were chosen."""
+    train, cores = network.plan.settings.train, joblib.cpu_count()
+    precisions = ["float32", "bfloat16"] if train.precision == "auto" else [train.precision]
+    halvings = [cores >> shift for shift in range(1 if runtime.gpus() else cores.bit_length())]
+    counts = halvings if train.threads == "auto" else [train.threads]
+    if len(precisions) * len(counts) == 1:
+        return Choice(precisions[0], counts[0]), ""
+    memory = _memory_file(network, precisions, counts)
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return Choice(**json.loads(memory.read_text())), "remembered as the fastest here"
+    step = _guess_seconds_per_step(network)
+    measuring = 1.2 + 0.04 * len(network.anatomy.calls) + 25 * step
+    if LIKELY_GAIN * step * network.plan.timeline.total < measuring:
+        return Choice(precisions[0], counts[0]), "too short a run to measure others"
+    choice = _measure(network, precisions, counts)
+    with contextlib.suppress(OSError):
+        files.write_json(memory, choice._asdict())
+    return choice, "measured as the fastest here"
+
+
+def _guess_seconds_per_step(network: Network) -> float:
+    train = network.plan.settings.train
+    rows = min(train.batch_size * train.accumulate, len(network.data.train))
+    arithmetic = 3 * network.anatomy.multiply_adds() * rows / MULTIPLY_ADDS_PER_SECOND
+    return arithmetic + SECONDS_PER_LAYER * len(network.anatomy.calls)
+
+
+def _measure(network: Network, precisions: list[str], counts: list[int]) -> Choice:
+    """Halve the threads for as long as that helps. Each count gets a model of its own."""
+    plan = network.plan
+    seconds: dict[Choice, float] = {}
+    for threads in counts:
+        best_before = min(seconds.values(), default=math.inf)
+        with runtime.session(threads, plan.settings.train.deterministic):
+            timed = _time_steps(Network(plan), precisions)
+        seconds |= {Choice(precision, threads): took for precision, took in timed.items()}
+        if min(timed.values()) > best_before:
+            break
+        precisions = [p for p in timed if timed[p] < HOPELESS * min(timed.values())]
+    return min(seconds, key=lambda choice: seconds[choice])
+
+
+def _time_steps(network: Network, precisions: list[str]) -> dict[str, float]:
+    """The least seconds per step over rounds that take turns, which evens out other load."""
+    steppers, seconds = {}, {}
+    for precision in precisions:
+        try:
+            stepper = Stepper(network, precision)
+            _run(stepper, 1)
+        except (InputError, tf.errors.OpError):
+            # Not every model or processor can do bfloat16.
+            if precision == precisions[0]:
+                raise
+        else:
+            steppers[precision], seconds[precision] = stepper, _run(stepper, 1)
+    for _ in range(ROUNDS):
+        for precision, stepper in steppers.items():
+            if seconds[precision] < 2 * HOPELESS * min(seconds.values()):
+                steps = math.ceil(SECONDS_PER_ROUND / seconds[precision])
+                seconds[precision] = min(seconds[precision], _run(stepper, steps))
+    return {p: took * (BFLOAT16_HANDICAP if p == "bfloat16" else 1) for p, took in seconds.items()}
+
+
+def _run(stepper: Stepper, steps: int) -> float:
+    rows = np.arange(steps * stepper.rows_per_step, dtype=np.int32) % len(
+        stepper.network.data.train
+    )
+    rates = stepper.updater.rates(1e-3, np.full(steps, 0.01))
+    started = time.perf_counter()
+    stepper.run(rows, rates)
+    return (time.perf_counter() - started) / steps
+
+
+def _memory_file(network: Network, precisions: list[str], counts: list[int]) -> Path:
+    layers = [
+        (type(call.layer).__name__, [x.shape for x in call.inputs], call.layer.trainable)
+        for call in network.anatomy.calls
+    ]
+    weights = [weight.shape for weight in network.core.weights]
+    machine = (
+        platform.node(),
+        platform.machine(),
+        runtime.describe_device(joblib.cpu_count()),
+        tf.__version__,
+        sorted(item for item in os.environ.items() if "DNN" in item[0]),
+    )
+    job = (network.plan.settings.train.batch_size, precisions, counts)
+    key = hashlib.sha256(repr((layers, weights, machine, job)).encode()).hexdigest()
+    return files.cache_folder() / "tuning" / f"{key[:32]}.json"
