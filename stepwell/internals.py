@@ -12,6 +12,27 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import config
 
 
+def apply_as_given(optimizer: keras.optimizers.Optimizer) -> None:
+    """Stop `optimizer` from summing gradients over devices, which stepwell does before clipping."""
+    optimizer._all_reduce_sum_gradients = lambda pairs: pairs
+
+
+@contextlib.contextmanager
+def models_remembering_arguments() -> Iterator[None]:
+    """Let subclassed models be saved without a `get_config`, as subclassed layers can be."""
+    stock = vars(keras.Model)["__new__"]
+
+    def new(kind: type, *args: Any, **kwargs: Any) -> keras.Model:
+        is_own = not kind.__module__.startswith("keras.")
+        return (keras.Layer.__new__ if is_own else stock)(kind, *args, **kwargs)
+
+    keras.Model.__new__ = staticmethod(new)
+    try:
+        yield
+    finally:
+        keras.Model.__new__ = stock
+
+
 class OptimizerHooks(keras.optimizers.Optimizer):
     """Keras' optimizer, with the weight decay left to `update_step`."""
 

@@ -14,10 +14,9 @@ LOG_LINE = re.compile(rb"[IWE]\d{4} \d\d:|WARNING: All log messages before absl"
 def load_tensorflow() -> None:
     if "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
-        if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
             importlib.import_module("keras")
         else:
-            os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
             _import_quietly("keras")
     if (backend := sys.modules["keras"].backend.backend()) != "tensorflow":
         raise InputError(f"stepwell needs Keras on TensorFlow, but it was imported on {backend}")

@@ -83,8 +83,6 @@ def call(
     """Call the user's function, turning whatever it raises into one message."""
     try:
         return function(*leading, **arguments)
-    except MemoryError:
-        raise
     except Exception as error:
         raise InputError(f"{key}: {function.__name__} failed. {blame(error)}") from error
 

@@ -44,6 +44,7 @@ def make_groups(network: Network) -> list[Group]:
             [w for w in some if matches(paths[id(w)], settings.no_decay)]
         )
         optimizer.build(some)
+        internals.apply_as_given(optimizer)
         groups.append(Group(kind, multiplier, optimizer, some))
     return groups
 

@@ -86,7 +86,7 @@ class Hooks:
         rate = float(variable.numpy())
         try:
             getattr(callback, hook)(*arguments)
-        except (StepwellError, MemoryError):
+        except StepwellError:
             raise
         except Exception as error:
             raise TrainingFailed(f"{key} failed in {hook}. {user_code.blame(error)}") from error

@@ -118,8 +118,6 @@ class Network:
             spec = tf.TensorSpec((None, *sample.shape[1:]), sample.dtype)
             self.anatomy = tracing.Anatomy(self.core, spec)
             return self.anatomy.forward(sample)
-        except (MemoryError, tf.errors.ResourceExhaustedError):
-            raise
         except Exception as error:
             raise InputError(
                 f"model.path: the model fails on the data, whose rows have the shape {x.shape[1:]} "

@@ -53,8 +53,6 @@ class Stepper:
                 self._graph = tf.function(self._steps, autograph=False).get_concrete_function(
                     *signature
                 )
-        except (MemoryError, tf.errors.ResourceExhaustedError):
-            raise
         except Exception as error:
             raise InputError(
                 f"The model cannot train in {precision}. {user_code.blame(error)}"
@@ -137,7 +135,7 @@ def _whole(loose: Any, weight: tf.Variable) -> Gradient:
     if not isinstance(loose, tuple):
         return tf.ensure_shape(loose, weight.shape)
     values = tf.ensure_shape(loose[0], (None, *weight.shape[1:]))
-    return tf.IndexedSlices(values, tf.ensure_shape(loose[1], [None]), tf.constant(weight.shape))
+    return tf.IndexedSlices(values, tf.ensure_shape(loose[1], [None]), tf.shape(weight))
 
 
 class Scorer:

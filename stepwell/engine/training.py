@@ -21,6 +21,8 @@ from stepwell.engine.user_model import check_saving
 from stepwell.errors import StepwellError, TrainingFailed, describe
 from stepwell.schema.model import CustomModel
 
+OUT_OF_MEMORY = (MemoryError, tf.errors.ResourceExhaustedError)
+
 
 @contextlib.contextmanager
 def built(plan: Plan) -> Iterator[tuple[Network, str]]:
@@ -130,9 +132,10 @@ def score(loop: Loop) -> dict[str, Any]:
 def explaining_failures() -> Iterator[None]:
     try:
         yield
-    except StepwellError:
-        raise
-    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
+    except (StepwellError, *OUT_OF_MEMORY) as error:
+        # The user's code is not to blame for it.
+        if not isinstance(error, OUT_OF_MEMORY) and not isinstance(error.__cause__, OUT_OF_MEMORY):
+            raise
         raise TrainingFailed(
             "There is not enough memory. Lower train.batch_size (train.accumulate keeps the size "
             "of a step), or use a smaller model."

@@ -27,7 +27,8 @@ def build_user_model(
     else:
         build = user_code.load("model.path", settings.path)
         user_code.check_arguments("model.args", build, settings.args, positional=2)
-        model = user_code.call("model.path", build, (input_shape, outputs), settings.args)
+        with internals.models_remembering_arguments():
+            model = user_code.call("model.path", build, (input_shape, outputs), settings.args)
     if not isinstance(model, keras.Model):
         raise InputError(f"model.path must give a keras.Model, but gave {type(model).__name__}")
     for method in OWN_TRAINING:

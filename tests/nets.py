@@ -1,0 +1,87 @@
+"""Models as users write them."""
+
+import keras
+from keras import layers
+
+
+def stack(shape, *body):
+    return keras.Sequential([keras.Input(shape), *body])
+
+
+def linear(shape, outputs):
+    return stack(shape, layers.Flatten(), layers.Dense(outputs))
+
+
+def small(shape, outputs, width=16):
+    return stack(shape, layers.Flatten(), layers.Dense(width, "tanh"), layers.Dense(outputs))
+
+
+def noisy(shape, outputs):
+    norm = layers.BatchNormalization(momentum=0.8)
+    body = [layers.Conv2D(4, 3), norm, layers.ReLU(), layers.Flatten(), layers.Dropout(0.3)]
+    return stack(shape, *body, layers.Dense(outputs))
+
+
+def complete(shape, outputs):
+    """Scales its own inputs and squashes its own outputs."""
+    head = layers.Dense(outputs, "softmax")
+    return stack(shape, layers.Rescaling(1 / 16), layers.Flatten(), head)
+
+
+def unadapted(shape, outputs):
+    return stack(shape, layers.Normalization(name="own"), layers.Dense(outputs))
+
+
+def one_output(shape, outputs):
+    return stack(shape, layers.Dense(1, "sigmoid"))
+
+
+def embedded(shape, outputs, count=50):
+    body = [layers.Embedding(count, 4, name="table"), layers.Flatten()]
+    return stack(shape, *body, layers.Dense(outputs, name="head"))
+
+
+def regularised(shape, outputs):
+    head = layers.Dense(outputs, kernel_regularizer=keras.regularizers.L2(0.1))
+    return stack(shape, layers.Flatten(), head)
+
+
+def mixed(shape, outputs):
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    return small(shape, outputs)
+
+
+def seven_outputs(shape, outputs):
+    return linear(shape, 7)
+
+
+def wrong_input(shape, outputs):
+    return linear((28, 28, 1), outputs)
+
+
+def huge(shape, outputs):
+    return stack(shape, layers.Flatten(), layers.Dense(2**40), layers.Dense(outputs))
+
+
+@keras.saving.register_keras_serializable("tests")
+class Subclassed(keras.Model):
+    def __init__(self, outputs, **kwargs):
+        super().__init__(**kwargs)
+        self.flatten, self.norm = layers.Flatten(), layers.BatchNormalization(momentum=0.5)
+        self.hidden, self.head = layers.Dense(16, "relu"), layers.Dense(outputs)
+
+    def call(self, x, training=False):
+        return self.head(self.norm(self.hidden(self.flatten(x)), training=training))
+
+
+def subclassed(shape, outputs):
+    return Subclassed(outputs)
+
+
+class OwnStep(Subclassed):
+    def train_step(self, data):
+        return {}
+
+
+def own_step(shape, outputs):
+    return OwnStep(outputs)

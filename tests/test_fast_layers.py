@@ -1,0 +1,114 @@
+"""Each rewrite of the training graph, against the stock layers."""
+
+import contextlib
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from stepwell import internals
+from stepwell.engine.fast_layers import computing_in, fast_kernels
+
+
+def frozen(layer):
+    layer.trainable = False
+    return layer
+
+
+def norm(**arguments):
+    return layers.BatchNormalization(
+        momentum=0.7, moving_mean_initializer="uniform", gamma_initializer="uniform", **arguments
+    )
+
+
+IMAGES = (6, 9, 9, 3)
+CASES = {
+    "batch norm": (IMAGES, lambda: [layers.Conv2D(5, 3), norm(), layers.ReLU()]),
+    "frozen batch norm": (IMAGES, lambda: [layers.Conv2D(5, 3), frozen(norm())]),
+    "all frozen": (IMAGES, lambda: [frozen(layers.Conv2D(5, 3)), frozen(norm()), layers.Dense(2)]),
+    "bare batch norm": (IMAGES, lambda: [layers.Dense(4), norm(center=False, scale=False)]),
+    "batch norm on rows": ((6, 4), lambda: [layers.Dense(4), norm()]),
+    "batch norm on one row": ((1, 4), lambda: [layers.Dense(4), norm()]),
+    "batch norm on sequences": ((6, 5, 4), lambda: [layers.Dense(4), norm()]),
+    "batch norm on another axis": (IMAGES, lambda: [layers.Dense(4), norm(axis=1)]),
+    "pool": (IMAGES, lambda: [layers.Conv2D(4, 3, activation="relu"), layers.MaxPooling2D()]),
+    "padded pool": (
+        IMAGES,
+        lambda: [layers.Dense(4), layers.ReLU(), layers.MaxPooling2D(3, 2, "same")],
+    ),
+    "depthwise": (IMAGES, lambda: [layers.Dense(8), layers.DepthwiseConv2D(3, 2, "same", 2)]),
+    "nested": (IMAGES, lambda: [keras.Sequential([layers.Conv2D(4, 1), norm()]), layers.ReLU()]),
+}
+
+
+def outputs_gradients_and_statistics(model, x, training, kernels, precision="float32"):
+    start = model.get_weights()
+
+    @tf.function(autograph=False)
+    def step(x):
+        with tf.GradientTape() as tape:
+            y = tf.cast(model(x, training=training), tf.float32)
+            loss = tf.reduce_sum(
+                y * tf.sin(tf.reshape(tf.range(tf.size(y), dtype="float32"), tf.shape(y)))
+            )
+        return [y, *map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))]
+
+    with computing_in(precision, internals.all_layers(model)), kernels:
+        found = [value.numpy() for value in step(x)] + model.get_weights()
+    model.set_weights(start)
+    return found
+
+
+def assert_matches_stock(model, x, training, precision="float32", tolerance=2e-4):
+    stock, fast = (
+        outputs_gradients_and_statistics(model, x, training, kernels, precision)
+        for kernels in (contextlib.nullcontext(), fast_kernels(model))
+    )
+    for expected, found in zip(stock, fast, strict=True):
+        np.testing.assert_allclose(found, expected, atol=tolerance * max(np.abs(expected).max(), 1))
+
+
+def built(case):
+    keras.utils.set_random_seed(0)
+    shape, body = CASES[case]
+    x = np.random.default_rng(0).normal(1, 2, shape).astype(np.float32)
+    return keras.Sequential([keras.Input(shape[1:]), *body()]), x
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("case", CASES)
+def test_rewrites_match_the_stock_layers(case, training):
+    assert_matches_stock(*built(case), training)
+
+
+@pytest.mark.parametrize("case", ["depthwise", "frozen batch norm", "pool"])
+def test_rewrites_match_in_bfloat16(case):
+    assert_matches_stock(*built(case), True, "bfloat16", tolerance=0.03)
+
+
+def test_embedding_matches_with_repeated_ids():
+    model = keras.Sequential([keras.Input((3,), dtype="int32"), layers.Embedding(5, 2)])
+    assert_matches_stock(model, np.array([[0, 4, 4], [4, 1, -1]], np.int32), True)
+
+
+def test_a_subclass_keeps_its_own_call():
+    class Doubled(layers.BatchNormalization):
+        def call(self, inputs, training=None):
+            return 2 * super().call(inputs, training=training)
+
+    model = keras.Sequential([keras.Input((4,)), Doubled()])
+    assert_matches_stock(model, np.eye(4, dtype=np.float32), True)
+
+
+def test_batch_norm_is_fused_only_while_tracing():
+    model, x = built("batch norm")
+
+    def ops():
+        graph = tf.function(lambda x: model(x, training=True)).get_concrete_function(x).graph
+        return {op.type for op in graph.get_operations()}
+
+    with fast_kernels(model):
+        assert "FusedBatchNormV3" in ops()
+    assert "FusedBatchNormV3" not in ops()

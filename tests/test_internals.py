@@ -1,0 +1,40 @@
+"""These fail when an upgrade moves a private name that stepwell relies on."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from stepwell import internals
+
+
+def test_the_optimizer_hooks_exist():
+    for name in (
+        "_apply_weight_decay",
+        "_backend_update_step",
+        "_get_variable_index",
+        "_all_reduce_sum_gradients",
+    ):
+        assert callable(getattr(keras.optimizers.Optimizer, name))
+
+
+def test_layers_and_weights_are_found():
+    dense = keras.layers.Dense(2)
+    inner = keras.Sequential([dense])
+    model = keras.Sequential([keras.Input((2,)), inner])
+    assert dense in internals.all_layers(model) and dense not in internals.children(model)
+    assert len(internals.own_weights(dense)) == 2 and not internals.own_weights(inner)
+
+
+def test_the_shared_random_state_decides_the_next_draw():
+    state = internals.shared_random_state()
+    before, first = state.numpy(), keras.random.normal([3])
+    state.assign(before)
+    np.testing.assert_array_equal(keras.random.normal([3]), first)
+
+
+def test_the_thread_count_changes_after_tensorflow_has_started():
+    tf.ones(1)
+    for threads in (3, 1):
+        with internals.thread_pools(threads):
+            assert tf.config.threading.get_intra_op_parallelism_threads() == threads
+            assert tf.reduce_sum(tf.ones(4)).numpy() == 4
