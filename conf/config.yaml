@@ -1,7 +1,8 @@
 defaults:
   - _self_
-  # `model` stands before `data`, so that a data option can pick its default model.
+  # These two stand before `data`, so that a data option can pick its own defaults for them.
   - model: cnn
+  - augment: none
   - data: digits
   - optimizer: adamw
   - scheduler: cosine
@@ -16,6 +17,9 @@ train:
   epochs: 30
   batch_size: 128
   monitor: auto
+  loss: auto
+  metrics: []
+  class_weights: none
   precision: auto
   threads: auto
   loss_scale: null

@@ -3,9 +3,11 @@
 import contextlib
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
+
+T = TypeVar("T")
 
 # Hiding a shorter value, such as an epoch count, would garble the log and protect nothing.
 SHORTEST_SECRET = 6
@@ -50,6 +52,19 @@ def logging_to(path: Path, secrets: Sequence[str]) -> Iterator[None]:
         yield
     finally:
         _logs.pop()
+
+
+def tracked(items: Iterable[T], total: int | None, label: str) -> Iterable[T]:
+    """`items`, with a progress bar on a terminal's standard error."""
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True)
+    hidden = not terminal.is_terminal
+    return progress.track(items, label, total, console=terminal, transient=True, disable=hidden)
+
+
+def listed(names: Sequence[Any], most: int = 10) -> str:
+    return ", ".join(map(str, names[:most])) + ", ..." * (len(names) > most)
 
 
 def show_metrics(metrics: dict[str, float]) -> str:

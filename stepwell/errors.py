@@ -40,7 +40,9 @@ class Stopped(StepwellError):
 
 def nearest(word: str, options: Iterable[str]) -> str | None:
     by_lower = {option.lower(): option for option in options}
-    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    close = difflib.get_close_matches(word.lower(), by_lower)
+    # An abbreviation is likelier than a slip.
+    close.sort(key=lambda option: not option.startswith(word.lower()))
     return by_lower[close[0]] if close else None
 
 

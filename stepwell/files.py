@@ -11,6 +11,8 @@ from typing import Any
 
 import platformdirs
 
+from stepwell.errors import InputError
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -25,6 +27,16 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a path that the user typed."""
+    try:
+        with replacing(path) as partial:
+            yield partial
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}") from error
 
 
 def remove_partial_files(folder: Path) -> None:

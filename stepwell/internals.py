@@ -72,12 +72,16 @@ def shared_random_state() -> keras.Variable:
     return global_seed_generator().state
 
 
+def is_deterministic() -> bool:
+    return config.is_op_determinism_enabled()
+
+
 @contextlib.contextmanager
 def op_determinism(enabled: bool) -> Iterator[None]:
     def switch(on: bool) -> None:
         (config.enable_op_determinism if on else config.disable_op_determinism)()
 
-    before = config.is_op_determinism_enabled()
+    before = is_deterministic()
     switch(enabled)
     try:
         yield

@@ -1,1 +1,1 @@
-from models import BUILT_IN as BUILT_IN  # noqa: TID251
+from models import *  # noqa: F403, TID251

@@ -1,14 +1,35 @@
 """The one judge of "better", shared by plateau, early stopping, checkpoints and sweeps."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 METRICS = {"classification": ("loss", "accuracy"), "regression": ("loss", "mae", "rmse")}
+# These need all the outputs at once, so only held-out rows get them.
+EXTRA_METRICS = {
+    "f1": "classification",
+    "auc": "classification",
+    "top_5_accuracy": "classification",
+    "r2": "regression",
+}
+TOP_K = re.compile(r"top_([1-9]\d*)_accuracy")
+HIGHER_IS_BETTER = ("accuracy", "f1", "auc", "r2")
 
 
-def metric_names(task: str) -> list[str]:
-    return [prefix + name for prefix in ("val_", "") for name in METRICS[task]]
+def task_of(metric: str) -> str | None:
+    """The task that a metric other than the loss belongs to, or None if there is no such metric."""
+    tasks = EXTRA_METRICS | {name: task for task in METRICS for name in METRICS[task][1:]}
+    return "classification" if TOP_K.fullmatch(metric) else tasks.get(metric)
+
+
+def extras_for(task: str) -> list[str]:
+    return [name for name in EXTRA_METRICS if task_of(name) == task]
+
+
+def metric_names(task: str, extras: Sequence[str] = ()) -> list[str]:
+    held_out = dict.fromkeys([*METRICS[task], *extras])
+    return [*(f"val_{name}" for name in held_out), *METRICS[task]]
 
 
 @dataclass(frozen=True)
@@ -20,7 +41,7 @@ class Monitor:
         value = metrics.get(self.name, math.nan)
         if math.isnan(value):
             return math.inf
-        return -value if self.name.endswith("accuracy") else value
+        return -value if self.name.endswith(HIGHER_IS_BETTER) else value
 
     def rank(self, metrics: Mapping[str, float]) -> tuple[float, float]:
         """A sort key, best first, in which a tie goes to the lower `val_loss`."""

@@ -83,6 +83,14 @@ class RunFolder:
             summary |= {"status": "interrupted", "stop_reason": "its process died"}
         return summary
 
+    def scored_model(self) -> Path:
+        """The model that the summary's scores are of; or, in a run cut short, the best so far."""
+        name = self.read_summary().get("model")
+        found = [self.path / name] if name else sorted(self.path.glob("**/[bl][ea]st_model.keras"))
+        if not found or not found[0].is_file() or ".." in found[0].relative_to(self.path).parts:
+            raise InputError(f"{self} holds no saved model")
+        return found[0]
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         files.write_json(self.summary, {"format_version": FORMAT_VERSION} | summary)
 

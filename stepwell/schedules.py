@@ -8,8 +8,11 @@ import numpy as np
 
 from stepwell import user_code
 from stepwell.errors import InputError
+from stepwell.schema import Settings
 from stepwell.schema import scheduler as schema
-from stepwell.schema.train import Train
+
+# For each model: the steps to aim at, and the fewest and most epochs.
+AUTO_EPOCHS = {"pretrained": (400, 4, 30), "tabular": (20_000, 10, 100), "other": (20_000, 10, 30)}
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,13 @@ class Timeline:
     epochs: int
 
     @classmethod
-    def of(cls, train: Train, rows: int) -> "Timeline":
-        return cls(math.ceil(rows / (train.batch_size * train.accumulate)), train.epochs)
+    def of(cls, settings: Settings, rows: int) -> "Timeline":
+        train = settings.train
+        steps = math.ceil(rows / (train.batch_size * train.accumulate))
+        if train.epochs != "auto":
+            return cls(steps, train.epochs)
+        wanted, fewest, most = AUTO_EPOCHS.get(settings.model.name, AUTO_EPOCHS["other"])
+        return cls(steps, min(max(round(wanted / steps), fewest), most))
 
     @property
     def total(self) -> int:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tempfile
+import warnings
 
 from stepwell.errors import InputError
 
@@ -12,6 +13,8 @@ LOG_LINE = re.compile(rb"[IWE]\d{4} \d\d:|WARNING: All log messages before absl"
 
 
 def load_tensorflow() -> None:
+    # A column's name may hold a slash, and a layer's may not. The dict's keys are what counts.
+    warnings.filterwarnings("ignore", "When providing `inputs` as a dict, all keys")
     if "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
         if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 from PIL import Image
+
+from stepwell import data
+from stepwell.config.job import Composer
 
 ROOT = Path(__file__).parent.parent
 NETS = Path(__file__).with_name("nets.py")
@@ -130,6 +134,33 @@ def photos(root, each=12, classes=tuple(COLOURS), suffix=".png", first=0):
             pixels = random.normal(COLOURS[name], 25, (20, 24, 3)).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(Path(root, name, f"{number}{suffix}"))
     return "data=images", f"data.path={root}", "data.image_size=16", "model=cnn"
+
+
+def shop(rows=240, seed=0):
+    """A table whose `sold` follows from a number, a category and a date."""
+    random = np.random.default_rng(seed)
+    days = random.integers(19_000, 19_700, rows)
+    frame = pd.DataFrame(
+        {
+            "row": np.arange(rows) + 1,
+            "code": [f"c{n:x}" for n in random.permutation(10**5)[:rows]],
+            "price (€/kg)": random.uniform(1, 2000, rows).round(2),
+            "town": random.choice(["Köln", "Málaga", "Oslo"], rows),
+            "day": pd.to_datetime(days, unit="D").strftime("%Y-%m-%d"),
+        }
+    )
+    sold = 9000 - frame["price (€/kg)"] + 1000 * (frame.town == "Oslo") + (days - 19_000)
+    frame.loc[::17, "price (€/kg)"] = np.nan
+    return frame.assign(sold=sold.round(1))
+
+
+def table(frame, target="sold"):
+    frame.to_csv("table.csv", index=False)
+    return "data=table", "data.path=table.csv", f"data.target={target}"
+
+
+def load(*overrides):
+    return data.load(Composer().job(overrides).settings.data)
 
 
 def python(code, *arguments):

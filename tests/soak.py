@@ -22,7 +22,8 @@ SETTINGS = (
 )
 
 
-def _train(arguments):
+def _train(arguments, environment):
+    os.environ.update(environment)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(cli.main(["train", *arguments]))
 
@@ -31,7 +32,7 @@ def start(*arguments):
     """A real process, forked from one that has paid for the imports already."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["stepwell.engine.training"])
-    process = context.Process(target=_train, args=(arguments,))
+    process = context.Process(target=_train, args=(arguments, dict(os.environ)))
     process.start()
     return process
 

@@ -22,9 +22,8 @@ def test_every_option_has_a_file_whose_defaults_are_accepted(group):
     write("own.py", "")
     for name in OPTIONS[group]:
         unset = Composer().unresolved([f"{group}={name}"]).items()
-        needed = [
-            f"{key}={'own.py' if key == 'data.path' else 'a.b'}" for key, v in unset if v == "???"
-        ]
+        value = "a.b" if name == "custom" else "own.py"
+        needed = [f"{key}={value}" for key, v in unset if v == "???"]
         assert getattr(settings(f"{group}={name}", *needed), group).name == name
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from stepwell import data
 from stepwell.config.job import Composer
 from stepwell.data.splits import pick_evenly
-from tests.helpers import arrays, blobs
+from tests.helpers import arrays, blobs, write
 
 
 def load(*overrides):
@@ -95,3 +95,25 @@ X, Y = blobs(30)
 )
 def test_faulty_arrays_are_explained(refused, named, message):
     assert message in refused(*arrays(**named))
+
+
+def test_a_function_may_return_arrays_or_datasets(train, refused):
+    write(
+        "loader.py",
+        """
+        import tensorflow as tf
+        from tests.helpers import blobs
+
+        def load(form):
+            rows = tf.data.Dataset.from_tensor_slices(blobs())
+            forms = {"arrays": blobs(), "rows": rows, "batches": rows.batch(7)}
+            return {"train": forms.get(form, rows.repeat()), "validation": blobs(seed=1)}
+        """,
+    )
+    settings = ["data=custom", "data.path=loader.py:load"]
+    first, *others = (
+        train(*settings, f"+data.args.form={form}") for form in ("arrays", "rows", "batches")
+    )
+    for other in others:
+        np.testing.assert_array_equal(other.weights(), first.weights())
+    assert "never ends" in refused(*settings, "+data.args.form=endless")

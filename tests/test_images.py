@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -5,14 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stepwell import data
-from stepwell.config.job import Composer
+from stepwell.data import photo_cache
 from stepwell.data.pixels import read_pixels
-from tests.helpers import COLOURS, photos
-
-
-def load(*overrides):
-    return data.load(Composer().job(overrides).settings.data)
+from tests.helpers import COLOURS, load, photos, write
 
 
 def pictures(split):
@@ -80,3 +76,68 @@ def test_exif_rotation_is_followed():
 def test_every_colour_mode_becomes_rgb(image, colour):
     image.save("image.tif")
     assert tuple(read_pixels(Path("image.tif"))[0, 0]) == colour
+
+
+def test_photos_are_decoded_once_and_again_only_when_they_change(monkeypatch):
+    settings, decoded = [*photos("pics"), "data.val_split=0"], []
+    first = load(*settings)
+    monkeypatch.setattr(
+        photo_cache, "read_pixels", lambda *given: decoded.append(1) or read_pixels(*given)
+    )
+    assert load(*settings).fingerprint() == first.fingerprint() and not decoded
+    Image.new("RGB", (9, 9), "white").save("pics/blue/0.png")
+    changed = load(*settings)
+    assert len(decoded) == 1 and changed.fingerprint() != first.fingerprint()
+    assert changed.train.x[:1].min() == 255 > first.train.x[:1].min()
+    np.testing.assert_array_equal(changed.train.x[1:], first.train.x[1:])
+    assert len(list(Path(".cache").rglob("*.rgb"))) == 1
+
+
+def test_a_file_in_two_splits_is_reported_and_not_scored():
+    photos("pics/train")
+    photos("pics/test", each=2)
+    shutil.copy("pics/train/red/3.png", "pics/test/red/copy.png")
+    found = load("data=images", "data.path=pics", "data.val_split=0")
+    assert len(found.splits["test"]) == 6 and "copy.png" in found.notes[0]
+
+
+def test_nested_folders_are_pointed_out_and_can_name_the_class_or_group():
+    for outer in ("a", "b"):
+        photos(f"pics/{outer}", each=4)
+    settings = ["data=images", "data.path=pics", "data.image_size=8"]
+    outer = load(*settings)
+    assert outer.classes == ["a", "b"] and "data.class_level=innermost" in outer.notes[0]
+    assert load(*settings, "data.class_level=innermost").classes == list(COLOURS)
+    assert np.all(np.bincount(load(*settings, "data.group=folder").splits["val"].y) % 4 == 0)
+
+
+def test_a_csv_of_paths_and_labels_equals_the_folders():
+    settings = photos("pics")
+    paths = sorted(path.relative_to("pics") for path in Path("pics").rglob("*.png"))
+    write("pics/list.csv", "File;Label\n" + "".join(f"{p};{p.parent}\n" for p in paths))
+    assert load(*settings, "data.path=pics/list.csv").fingerprint() == load(*settings).fingerprint()
+
+
+def test_folds_validate_on_each_photo_once():
+    settings = [*photos("pics"), "data.folds=3"]
+    folds = [pictures(load(*settings, f"data.fold={n}").splits["val"]) for n in range(3)]
+    assert sum(map(len, folds)) == len(set.union(*folds)) == 36
+
+
+def test_streaming_trains_as_memory_does(train):
+    settings = [*photos("pics"), "train.batch_size=8"]
+    splits = load(*settings).splits
+    named = {f"x_{n}": s.x[:] for n, s in splits.items()} | {
+        f"y_{n}": s.y for n, s in splits.items()
+    }
+    np.savez("same.npz", **named)
+    in_memory = train(
+        "data=arrays", "data.path=same.npz", "model=cnn", "augment=light", settings[-1]
+    )
+    np.testing.assert_array_equal(train(*settings).weights(), in_memory.weights())
+
+
+def test_inspect_counts_the_classes_and_draws_samples(stepwell):
+    found = json.loads(stepwell("inspect", *photos("pics"), "--json", "-o", "sheet.png").out)
+    assert [row["train"] + row["val"] for row in found["classes"]] == [12, 12, 12]
+    assert Image.open("sheet.png").size == (8 * 132, 8 * 132)

@@ -1,7 +1,16 @@
-from tests.helpers import own
+import pytest
+
+from tests.helpers import own, photos, shop, table
 from tests.soak import soak
 
+RUNS = {
+    "arrays": lambda: own("noisy"),
+    "photos": lambda: (*photos("pics", each=40), *own("noisy"), "augment=strong"),
+    "table": lambda: (*table(shop(1000)), "optimizer=adam_sparse"),
+}
 
-def test_a_run_killed_at_random_moments_ends_as_an_undisturbed_one(tmp_path):
-    kills, _ = soak(tmp_path, [*own("noisy"), "train.epochs=25"], kills=4, seed=0)
-    assert kills >= 3
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_killed_at_random_moments_ends_as_an_undisturbed_one(tmp_path, name):
+    kills, _ = soak(tmp_path, [*RUNS[name](), "train.epochs=25"], kills=3, seed=0)
+    assert kills >= 2

@@ -8,4 +8,6 @@ data:
   val_split: 0.1
   test_split: 0
   split_seed: 0
+  folds: null
+  fold: 0
   normalize: standard

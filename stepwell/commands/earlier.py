@@ -21,9 +21,9 @@ MOVABLE = ("data.path", "model.path")
 FIXED = (
     *("seed", "data.*", "model.*", "paths.*"),
     *("optimizer.name", "optimizer.class_name", "optimizer.amsgrad", "optimizer.lr_multipliers*"),
-    *("train.batch_size", "train.accumulate", "train.monitor", "train.ema"),
+    *("train.batch_size", "train.accumulate", "train.monitor", "train.loss", "train.ema"),
 )
-LENGTHS_KEPT = ("scheduler.warmup", "scheduler.hold", "scheduler.rise")
+LENGTHS_KEPT = ("scheduler.warmup", "scheduler.hold", "scheduler.rise", "model.head_only")
 
 
 def as_experiment(folder: RunFolder) -> str:
@@ -87,7 +87,7 @@ class Earlier:
             if self.state
             else 0
         )
-        if job.settings.train.epochs < done:
+        if int(job.settings.train.epochs) < done:
             raise InputError(
                 f"train.epochs={job.settings.train.epochs}, but the run has reached epoch {done}"
             )
@@ -108,9 +108,7 @@ class Earlier:
         """Pin the shares of the run that a change of `train.epochs` would stretch."""
         if settings.train.epochs == self.config["train.epochs"]:
             return settings
-        before = replace(
-            Timeline.of(settings.train, len(data.train)), epochs=self.config["train.epochs"]
-        )
+        before = replace(Timeline.of(settings, len(data.train)), epochs=self.config["train.epochs"])
         shares = {
             k: v for k, v in settings.flat().items() if k in LENGTHS_KEPT and str(v).endswith("%")
         }

@@ -57,11 +57,11 @@ class Invocation:
         asked = self.may_change_config and (
             changes or any("train.epochs=" in word for word in self.command)
         )
-        if asked and job.settings.train.epochs > done:
+        if asked and int(job.settings.train.epochs) > done:
             if earlier.state is None:
                 raise InputError(f"{job.folder} cannot be extended: its checkpoints/ are gone")
             return True
-        longer = max(2 * done, job.settings.train.epochs)
+        longer = max(2 * done, int(job.settings.train.epochs))
         how = f"To extend it: {job.folder.resume_command} train.epochs={longer}"
         if asked and changes:
             raise InputError(

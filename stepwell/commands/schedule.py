@@ -28,7 +28,7 @@ def main(arguments: Sequence[str]) -> int:
             )
         if (key := repr(settings.data)) not in rows:
             rows[key] = data.count_training_rows(settings.data)
-        timeline = Timeline.of(settings.train, rows[key])
+        timeline = Timeline.of(settings, rows[key])
         steps = np.arange(timeline.total)
         name = (
             str(trial).replace("scheduler=", "").replace("scheduler.", "")

@@ -13,7 +13,7 @@ from stepwell.config.sources import GROUPS, canonical, file_for_name, name_for_f
 from stepwell.errors import InputError
 
 TEXT_KEY = re.compile(
-    r"\w+\.path|data\.target|paths\.\w+|hydra\.(run|sweep)\.dir|.*\._target_|experiment"
+    r"\w+\.path|data\.(target|group)|paths\.\w+|hydra\.(run|sweep)\.dir|.*\._target_|experiment"
 )
 HYDRA_SYNTAX = re.compile(r"""null$|['"\[]|(glob|choice)\(|.*\$\{""")
 

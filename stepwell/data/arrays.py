@@ -55,27 +55,18 @@ def from_arrays(
     """`names`, if given, are the names of the classes that the labels number."""
     for name, split in given.items():
         _check(name, split, given["train"])
-    labels = {name: split.y for name, split in given.items()}
-    classes, notes = None, []
-    chosen = targets.infer_task(labels["train"]) if task == "auto" else task
-    if chosen == "classification":
-        labels, classes = targets.as_classes(labels)
-        classes = [names[int(number)] for number in classes] if names else classes
-    else:
-        labels = targets.as_values(labels)
-        if task == "auto" and (labels["train"] % 1 == 0).all():
-            notes.append(
-                "the targets are whole numbers, read as values to predict. "
-                "If they are classes, set data.task=classification."
-            )
-    inputs = _compact({name: split.x for name, split in given.items()})
+    labels, classes, notes = targets.encode({name: s.y for name, s in given.items()}, task)
+    if names and classes:
+        classes = [names[int(number)] for number in classes]
+    inputs = {name: split.x for name, split in given.items()}
+    inputs |= _compact({name: x for name, x in inputs.items() if isinstance(x, np.ndarray)})
     splits = {name: Split(inputs[name], labels[name]) for name in given}
     return Dataset(hold_out(splits, settings, stratify=classes is not None), classes, notes)
 
 
 def _check(name: str, split: Split, train: Split) -> None:
     x, y = split.x, split.y
-    if x.ndim == 0 or y.ndim == 0 or len(x) != len(y) or x.size == 0:
+    if not x.shape or not y.shape or len(x) != len(y) or 0 in x.shape:
         raise InputError(
             f"x_{name} and y_{name} must have the same number of rows, and at least one, "
             f"but have the shapes {x.shape} and {y.shape}"
@@ -90,18 +81,23 @@ def _check(name: str, split: Split, train: Split) -> None:
             f"the training rows have {train.x.shape[1:]} and {train.y.shape[1:]}"
         )
     for letter, array in (("x", x), ("y", y)):
-        limit = np.finfo(np.float32).max
-        if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
-            row = np.argwhere(~(np.abs(array) <= limit))[0][0]
-            raise InputError(
-                f"{letter}_{name} has a NaN or a value too large for float32, first in row {row} "
-                "(counting from 0). Fill in or remove such values."
-            )
+        if isinstance(array, np.ndarray):
+            refuse_non_finite(f"{letter}_{name}", array)
+
+
+def refuse_non_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
+    limit = np.finfo(np.float32).max
+    if array.dtype.kind == "f" and not -limit <= array.min() <= array.max() <= limit:
+        row = first_row + np.argwhere(~(np.abs(array) <= limit))[0][0]
+        raise InputError(
+            f"{name} has a NaN or a value too large for float32, first in row {row} "
+            "(counting from 0). Fill in or remove such values."
+        )
 
 
 def _compact(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """All splits in one type: bytes stay bytes and ids stay exact; the rest is float32."""
-    shared = np.result_type(*inputs.values())
+    shared = np.result_type(np.bool_, *inputs.values())
     dtype: type = np.float32
     if shared in (np.uint8, np.bool_):
         dtype = np.uint8

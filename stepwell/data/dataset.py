@@ -1,16 +1,34 @@
 """Data as the engine sees it."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from stepwell.data.stored import StoredRows
+
 SPLITS = ("train", "val", "test")
+SAMPLE_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Column:
+    """A table's column, and how it is read."""
+
+    name: str
+    kind: str
+    """`number`, `date`, `category` or `unused`."""
+    why: str = ""
+    style: str = ""
+    """A number's decimal mark, or the order in a date."""
+    vocabulary: tuple[str, ...] = ()
+    """The categories that are numbered from 1, commonest first. Any other is 0."""
 
 
 @dataclass(frozen=True)
 class Split:
-    x: np.ndarray
+    x: np.ndarray | StoredRows
     y: np.ndarray
     """Class numbers, or a float32 column per target."""
 
@@ -18,7 +36,14 @@ class Split:
         return len(self.y)
 
     def take(self, rows: np.ndarray | slice) -> "Split":
-        return Split(self.x[rows], self.y[rows])
+        x = self.x.view(rows) if isinstance(self.x, StoredRows) else self.x[rows]
+        return Split(x, self.y[rows])
+
+    def sample(self) -> np.ndarray:
+        """The inputs to take statistics from: all in memory, or evenly spaced ones from disk."""
+        if not isinstance(self.x, StoredRows):
+            return self.x
+        return self.x[:: math.ceil(len(self) * self.x.row_bytes / SAMPLE_BYTES)]
 
 
 @dataclass(frozen=True)
@@ -28,6 +53,14 @@ class Dataset:
     classes: list[str] | None
     """None for regression."""
     notes: list[str] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+    """A table's columns. `x` holds the used ones in this order, with categories as numbers."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each file that was left out, with the reason."""
+
+    @property
+    def features(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "unused"]
 
     @property
     def train(self) -> Split:
@@ -50,12 +83,15 @@ class Dataset:
         shape = "×".join(map(str, self.input_shape))
         count = self.num_outputs
         goal = f"{count} classes" if self.classes else f"regression of {count} value(s)"
-        return f"{sizes}; inputs {shape}; {goal}"
+        inputs = f"{shape} columns" if self.columns else f"inputs {shape}"
+        return f"{sizes}; {inputs}; {goal}"
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.classes).encode())
+        for column in self.features:
+            digest.update(repr((column.name, column.vocabulary)).encode())
         for name, split in sorted(self.splits.items()):
-            for array in (split.x, split.y):
+            for array in (split.x.digests if isinstance(split.x, StoredRows) else split.x, split.y):
                 digest.update(f"{name}{array.shape}{array.dtype}".encode())
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -1,16 +1,13 @@
-"""Class folders of photos, decoded once into memory."""
+"""Photos as a dataset, streamed from the cache of decoded ones."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import joblib
 import numpy as np
-import psutil
 
-from stepwell.data import targets
+from stepwell import console
+from stepwell.data import photo_cache, targets
 from stepwell.data.dataset import SPLITS, Dataset, Split
-from stepwell.data.image_folders import find_photos, hold_out_photos
-from stepwell.data.pixels import UNREADABLE, read_pixels
+from stepwell.data.image_folders import Photo, find_photos, hold_out_photos
 from stepwell.errors import InputError
 from stepwell.schema.data import ImagesData
 
@@ -18,43 +15,54 @@ MOST_UNREADABLE = 0.1
 
 
 def read_images(settings: ImagesData) -> Dataset:
-    photos, notes = find_photos(Path(settings.path))
-    size = (settings.image_size[0], settings.image_size[-1])
-    pixels, unreadable = _decode([photo.path for photo in photos], size)
-    if unreadable:
-        listed = ", ".join(map(str, unreadable[:10])) + (", ..." if unreadable[10:] else "")
-        if len(unreadable) > max(1, MOST_UNREADABLE * len(photos)):
-            raise InputError(f"{len(unreadable)} of {len(photos)} images cannot be read: {listed}")
-        notes.append(f"{len(unreadable)} unreadable image(s) are left out: {listed}")
-    row_of = {photo.path: row for row, photo in enumerate(photos)}
-    left_out = set(unreadable)
-    photos = hold_out_photos([photo for photo in photos if photo.path not in left_out], settings)
-    members = {name: [photo for photo in photos if photo.split == name] for name in SPLITS}
-    labels, classes = targets.as_classes(
-        {name: np.array([photo.label for photo in some]) for name, some in members.items() if some}
-    )
-    splits = {
-        name: Split(pixels[[row_of[photo.path] for photo in members[name]]], y)
-        for name, y in labels.items()
-    }
-    return Dataset(splits, classes, notes)
+    source = Path(settings.path)
+    if source.is_dir():
+        photos, notes = find_photos(settings)
+    else:
+        from stepwell.data.image_lists import list_photos
+
+        photos, notes = list_photos(settings)
+    # Decoding takes long, so what the names alone can show is refused first.
+    _labels(photos, np.arange(len(photos)))
+    pixels, faults = photo_cache.decoded(source, [photo.path for photo in photos], settings.size)
+    skipped = {console.short_path(photos[row].path): why for row, why in faults.items()}
+    if faults:
+        listed = console.listed([f"{name} ({why})" for name, why in skipped.items()], 5)
+        if len(faults) > max(1, MOST_UNREADABLE * len(photos)):
+            raise InputError(f"{len(faults)} of {len(photos)} images cannot be read: {listed}")
+        notes.append(f"{len(faults)} unreadable image(s) are left out: {listed}")
+    readable = np.delete(np.arange(len(photos)), list(faults))
+    photos = hold_out_photos([photos[row] for row in readable], settings)
+    pixels = pixels.view(readable)
+    copies = _copies_across_splits(photos, pixels.digests)
+    if copies:
+        found = {console.short_path(photos[row].path): why for row, why in copies.items()}
+        listed = console.listed([f"{name} ({why})" for name, why in found.items()], 3)
+        notes.append(f"{len(copies)} image(s) are in two splits and are not scored: {listed}")
+        skipped |= found
+    rows, labels, classes = _labels(photos, np.delete(np.arange(len(photos)), list(copies)))
+    splits = {name: Split(pixels.view(rows[name]), labels[name]) for name in rows}
+    return Dataset(splits, classes, notes, skipped=skipped)
 
 
-def _decode(paths: list[Path], size: tuple[int, int]) -> tuple[np.ndarray, list[Path]]:
-    needed = 2 * len(paths) * size[0] * size[1] * 3
-    if needed > (free := psutil.virtual_memory().available):
-        raise InputError(
-            f"{len(paths):,} images of {size[0]}×{size[1]} need {needed / 1e9:.1f} GB of memory, "
-            f"and {free / 1e9:.1f} GB is free. Lower data.image_size."
-        )
-    pixels = np.empty((len(paths), *size, 3), np.uint8)
+def _labels(
+    photos: list[Photo], kept: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], list[str]]:
+    """Each split's rows and class numbers, and the class names."""
+    splits = np.array([photo.split for photo in photos])[kept]
+    if "train" not in splits:
+        raise InputError("data.path: there are no photos to train on")
+    rows = {name: kept[splits == name] for name in SPLITS if name in splits}
+    labels = np.array([photo.label for photo in photos])
+    return rows, *targets.as_classes({name: labels[some] for name, some in rows.items()})
 
-    def decode(row: int) -> Path | None:
-        try:
-            pixels[row] = read_pixels(paths[row], size)
-        except UNREADABLE:
-            return paths[row]
-        return None
 
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        return pixels, [path for path in pool.map(decode, range(len(paths))) if path]
+def _copies_across_splits(photos: list[Photo], digests: np.ndarray) -> dict[int, str]:
+    """The rows whose file stands in an earlier split as well."""
+    first: dict[bytes, Photo] = {}
+    copies = {}
+    for row in sorted(range(len(photos)), key=lambda row: SPLITS.index(photos[row].split)):
+        original = first.setdefault(digests[row], photos[row])
+        if original.split != photos[row].split:
+            copies[row] = f"the same as {console.short_path(original.path)}"
+    return copies

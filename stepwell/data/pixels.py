@@ -1,21 +1,32 @@
 """The one way in which an image file becomes pixels."""
 
+import warnings
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif")
 UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
+# Pillow refuses more than 179 million pixels, and warns at half of that, which cameras reach.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
-def read_pixels(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
+
+def why_unreadable(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return f"not one of {', '.join(FORMATS)}"
+    return getattr(error, "strerror", None) or str(error)
+
+
+def read_pixels(path: Path | IO[bytes], size: tuple[int, int] | None = None) -> np.ndarray:
     """Upright 8-bit RGB on a white background, stretched to `size` (height, width) if given."""
     with Image.open(path, formats=FORMATS) as stored:
         if size:
             # JPEG can decode at a fraction of its size, which is many times faster.
-            stored.draft(None, (2 * max(size),) * 2)
+            stored.draft(None, (max(size),) * 2)
         image = _as_rgb(ImageOps.exif_transpose(stored) or stored)
     if size:
         image = image.resize(size[::-1], Image.Resampling.BILINEAR)

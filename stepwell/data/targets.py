@@ -25,9 +25,23 @@ def infer_task(y: np.ndarray) -> str:
     return "classification" if len(values) <= FEW_VALUES or are_numbered else "regression"
 
 
+def encode(
+    targets: dict[str, np.ndarray], task: str
+) -> tuple[dict[str, np.ndarray], list[str] | None, list[str]]:
+    """Each split's targets as training takes them, the class names if any, and notes."""
+    if (infer_task(targets["train"]) if task == "auto" else task) == "classification":
+        return *as_classes(targets), []
+    values = as_values(targets)
+    note = (
+        "the targets are whole numbers, read as values to predict. "
+        "If they are classes, set data.task=classification."
+    )
+    return values, None, [note] * bool(task == "auto" and (values["train"] % 1 == 0).all())
+
+
 def as_values(targets: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     if targets["train"].dtype.kind in "US":
-        raise InputError("data.task=regression needs numbers to predict, but y_train is text")
+        raise InputError("data.task=regression needs numbers to predict, but the target is text")
     return {name: y.reshape(len(y), -1).astype(np.float32) for name, y in targets.items()}
 
 

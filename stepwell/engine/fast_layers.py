@@ -13,15 +13,24 @@ import tensorflow as tf
 from keras import layers
 
 from stepwell import internals
+from stepwell.engine import runtime
 from stepwell.engine.tracing import Anatomy, replaced_calls
 
 StandIn = Callable[..., tf.Tensor]
+FOLDABLE = ("BiasAdd", "Conv2D", "DepthwiseConv2dNative")
+
+
+def uses_xla(model: keras.Model) -> bool:
+    """Keras' own choice: XLA on a GPU, if every layer can take it."""
+    is_possible = runtime.gpus() and not internals.is_deterministic()
+    return bool(is_possible) and all(layer.supports_jit for layer in internals.all_layers(model))
 
 
 @contextlib.contextmanager
 def fast_kernels(model: keras.Model) -> Iterator[None]:
     stand_ins = {}
-    for layer in internals.all_layers(model):
+    # XLA fuses the stock layers itself.
+    for layer in [] if uses_xla(model) else internals.all_layers(model):
         # A subclass may do anything, so only the exact class counts.
         make = STAND_INS.get(type(layer))
         if make and layer.built and "call" not in vars(layer) and (stand_in := make(layer)):
@@ -72,29 +81,46 @@ def fused_batch_norm(layer: layers.BatchNormalization) -> StandIn | None:
         if mask is not None or not inputs.dtype.is_floating:
             return stock(inputs, training=training, mask=mask)
         learns = bool(training and layer.trainable)
+        gamma = layer.gamma.value if layer.scale else tf.ones(width)
+        beta = layer.beta.value if layer.center else tf.zeros(width)
+        if not learns:
+            factor = gamma * tf.math.rsqrt(layer.moving_variance.value + layer.epsilon)
+            return _scaled_and_shifted(inputs, factor, beta - layer.moving_mean.value * factor)
         images = inputs if rank == 4 else tf.reshape(inputs, (-1, 1, 1, width))
         outputs, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
             x=images,
-            scale=layer.gamma.value if layer.scale else tf.ones(width),
-            offset=layer.beta.value if layer.center else tf.zeros(width),
-            mean=tf.zeros(0) if learns else layer.moving_mean.value,
-            variance=tf.zeros(0) if learns else layer.moving_variance.value,
+            scale=gamma,
+            offset=beta,
+            mean=tf.zeros(0),
+            variance=tf.zeros(0),
             epsilon=layer.epsilon,
-            is_training=learns,
         )
-        if learns:
-            # The kernel returns the unbiased variance, and Keras keeps the biased one.
-            count = tf.cast(tf.reduce_prod(tf.shape(images)[:3]), tf.float32)
-            variance = tf.math.multiply_no_nan(variance, 1 - 1 / count)
-            for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
-                moving.value.assign_sub(
-                    (moving.value - value) * (1 - layer.momentum), read_value=False
-                )
+        # The kernel returns the unbiased variance, and Keras keeps the biased one.
+        count = tf.cast(tf.reduce_prod(tf.shape(images)[:3]), tf.float32)
+        variance = tf.math.multiply_no_nan(variance, 1 - 1 / count)
+        for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+            moving.value.assign_sub((moving.value - value) * (1 - layer.momentum), read_value=False)
         if rank == 4:
             return outputs
         return tf.ensure_shape(tf.reshape(outputs, tf.shape(inputs)), inputs.shape)
 
     return call
+
+
+def _scaled_and_shifted(x: tf.Tensor, factor: tf.Tensor, shift: tf.Tensor) -> tf.Tensor:
+    """`x * factor + shift`, folded into the convolution that made `x`, if one did."""
+    is_here = tf.is_symbolic_tensor(x) and x.graph is tf.compat.v1.get_default_graph()
+    op = x.op if is_here and x.op.type in FOLDABLE else None
+    if op is None or op.get_attr("data_format") != b"NHWC":
+        return tf.cast(tf.nn.bias_add(tf.cast(x, tf.float32) * factor, shift), x.dtype)
+    source, weights = op.inputs[0], tf.cast(op.inputs[1], tf.float32)
+    if op.type == "BiasAdd":
+        return _scaled_and_shifted(source, factor, shift + weights * factor)
+    per_output = factor if op.type == "Conv2D" else tf.reshape(factor, weights.shape[2:])
+    geometry = {a: op.get_attr(a) for a in ("strides", "padding", "explicit_paddings", "dilations")}
+    kernel = tf.cast(weights * per_output, x.dtype)
+    convolved = getattr(tf.raw_ops, op.type)(input=source, filter=kernel, **geometry)
+    return tf.nn.bias_add(convolved, tf.cast(shift, x.dtype))
 
 
 def strided_depthwise(layer: layers.DepthwiseConv2D) -> StandIn | None:

@@ -31,14 +31,20 @@ def make_groups(network: Network) -> list[Group]:
     settings, weights = network.plan.settings.optimizer, network.core.trainable_weights
     paths = weight_paths(network.core)
     _check_patterns(settings, [paths[id(weight)] for weight in weights])
-    kinds = _special_kinds(network)
-    members: dict[tuple[str, float], list[keras.Variable]] = defaultdict(list)
-    members |= {(kind, 1.0): [] for kind in ("main", *kinds.values())}
+    kinds, head = _special_kinds(network), set(map(id, network.head.weights))
+    backbone_rate = getattr(network.plan.settings.model, "backbone_rate", None)
+    members: dict[tuple[str, float, bool], list[keras.Variable]] = defaultdict(list)
+    members |= {(kind, 1.0, False): [] for kind in ("main", *kinds.values())}
     for weight in weights:
         fitting = [f for p, f in settings.lr_multipliers.items() if matches(paths[id(weight)], [p])]
-        members[kinds.get(id(weight), "main"), fitting[0] if fitting else 1.0].append(weight)
+        # A backbone that starts late needs an optimizer whose count of steps does too.
+        is_late = backbone_rate is not None and id(weight) not in head
+        factor = (fitting[0] if fitting else 1.0) * (
+            backbone_rate if backbone_rate and is_late else 1
+        )
+        members[kinds.get(id(weight), "main"), factor, is_late].append(weight)
     groups = []
-    for (kind, multiplier), some in members.items():
+    for (kind, multiplier, _), some in members.items():
         optimizer = _make_optimizer(settings, kind)
         optimizer.exclude_from_weight_decay(
             [w for w in some if matches(paths[id(w)], settings.no_decay)]
@@ -57,7 +63,7 @@ def _special_kinds(network: Network) -> dict[int, str]:
         if isinstance(layer, keras.layers.Embedding)
     ]
     if isinstance(settings, schema.Muon):
-        chosen = [*tables, network.anatomy.weighted_calls[-1].layer]
+        chosen = [*tables, network.head]
         return {id(weight): "adamw" for layer in chosen for weight in layer.trainable_weights}
     if isinstance(settings, schema.AdamSparse | schema.SgdSparse):
         return {id(weight): "sparse" for layer in tables for weight in layer.trainable_weights}

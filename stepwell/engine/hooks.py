@@ -152,7 +152,11 @@ def _make_added(name: str, block: AddedCallback, network: Network) -> keras.call
             f"{key} needs both get_state and set_state to be resumed, but has only one"
         )
     has_val = network.plan.monitor is not None
-    names = [n for n in metric_names(network.data.task) if has_val or not n.startswith("val_")]
+    names = [
+        n
+        for n in metric_names(network.data.task, network.plan.extra_metrics)
+        if has_val or not n.startswith("val_")
+    ]
     judges = isinstance(callback, KERAS_JUDGES) and getattr(callback, "save_best_only", True)
     # An earlier callback of the user's may log a metric of its own.
     is_first = name == next(iter(network.plan.settings.callbacks.added))
@@ -176,7 +180,7 @@ def _make_plateau(network: Network) -> callbacks.Plateau | None:
 
 def _model_for_callbacks(network: Network, optimizer: Any, compiled: bool) -> keras.Model:
     """The saved model's twin, with the optimizer and metrics that callbacks expect to find."""
-    model = keras.Model(network.saved.input, network.saved.output, name=network.saved.name)
+    model = keras.Model(network.inputs, network.saved.output, name=network.saved.name)
     if compiled:
         loss, metrics = "mse", ["mae", keras.metrics.RootMeanSquaredError("rmse")]
         if network.data.classes:

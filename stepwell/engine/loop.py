@@ -13,7 +13,8 @@ from stepwell.engine.hooks import Hooks
 from stepwell.engine.interruptions import Interruptions
 from stepwell.engine.objective import metrics_from
 from stepwell.engine.progress import Progress
-from stepwell.engine.steps import Scorer, Stepper
+from stepwell.engine.scoring import Scorer
+from stepwell.engine.steps import Stepper
 from stepwell.engine.update import RATE_NAMES, assign
 from stepwell.errors import InputError, TrainingFailed
 from stepwell.run_folder import RunFolder
@@ -128,13 +129,14 @@ class Loop:
         at, hooks, plan = self.at, self.hooks, self.plan
         size, steps = self.stepper.rows_per_step, plan.timeline.steps_per_epoch
         rows = seeding.row_order(plan.settings.seed, at.epoch, len(plan.data.train))
+        self.stepper.queue(rows[at.step * size :], at.epoch * steps + at.step)
         rates = self._rates()
         while at.step < steps and not (at.step and hooks.stop_reason):
             end = min(steps, at.step + self._steps_per_call)
             if hooks.needs_every_batch:
                 hooks.call("on_train_batch_begin", at.step, {})
             started = time.monotonic()
-            readings = self.stepper.run(rows[at.step * size : end * size], rates[at.step : end])
+            readings = self.stepper.run(rates[at.step : end])
             seconds = max(time.monotonic() - started, 1e-6)
             self._take_in(readings)
             logs = metrics_from(at.sums)
@@ -188,14 +190,9 @@ class Loop:
     def _validate(self) -> dict[str, float]:
         if self.plan.monitor is None:
             return {}
-        split, logs = self.plan.data.splits["val"], {}
         with self.stepper.updater.weights_to_score():
             self.hooks.call("on_test_begin", {})
-            batches = self.scorer.running_sums(split)
-            for batch in range(math.ceil(len(split) / self.scorer.batch_size)):
-                self.hooks.call("on_test_batch_begin", batch, {})
-                logs = metrics_from(next(batches))
-                self.hooks.call("on_test_batch_end", batch, dict(logs))
+            logs, _ = self.scorer.score(self.plan.data.splits["val"], self.hooks.call)
             self.hooks.call("on_test_end", dict(logs))
         return {f"val_{name}": value for name, value in logs.items()}
 

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from stepwell import internals, user_code
+from stepwell import console, internals, user_code
 from stepwell.data.statistics import shares_one_scale, shift_and_scale
-from stepwell.engine import runtime, tracing
+from stepwell.engine import runtime, table_layers, tracing
 from stepwell.engine.fast_layers import layers_fit_for_16_bits
 from stepwell.engine.plan import Plan
+from stepwell.engine.pretrained import build_pretrained
 from stepwell.engine.user_model import build_user_model
 from stepwell.errors import InputError
-from stepwell.models import BUILT_IN
-from stepwell.schema.model import CustomModel
+from stepwell.models import BUILT_IN, tabular
+from stepwell.schema.model import CustomModel, Pretrained, Tabular
 
 SCALERS = (layers.Rescaling, layers.Normalization)
 ID_READERS = (layers.Embedding, layers.IntegerLookup, layers.CategoryEncoding, layers.Hashing)
@@ -31,21 +33,27 @@ class Network:
         runtime.start_afresh(plan.settings.seed)
         self.plan, self.data = plan, plan.data
         self.remarks: list[str] = []
+        self.sample = self.data.train.sample()
+        self.before: list[keras.Layer] = []
         self.core = self._build_core()
-        self.before = self._reshaping()
+        self.before += self._reshaping()
         sample_outputs = self._examine()
         self.width = self._output_width(sample_outputs)
         self.ending = self.anatomy.ending(sample_outputs.numpy())
         if not self.core.trainable_weights:
             raise InputError("model.path: the model has no trainable weights")
-        is_scaled = self._add_scaling()
+        is_scaled = not self.data.columns and self._add_scaling()
         data_fits = is_scaled or self.data.train.x.dtype == np.uint8
         self.layers_for_16_bits = layers_fit_for_16_bits(self.anatomy, data_fits)
         self.target_shift, self.target_scale = self._target_units()
-        inputs = keras.Input(self.data.input_shape, dtype=self.dtype, name="inputs")
-        outputs = self.core(self.prepare(inputs))
+        if self.data.columns:
+            inputs, x = table_layers.raw_columns(self.data.features, taken=self.core.name)
+        else:
+            inputs = x = keras.Input(self.data.input_shape, dtype=self.dtype, name="inputs")
+        outputs = self.core(self.prepare(x))
         if len(outputs.shape) != 2:
             outputs = layers.Reshape((self.width,), name="stepwell_rows")(outputs)
+        self.inputs = inputs
         self.saved = keras.Model(inputs, self._finish(outputs), name="stepwell")
 
     def prepare(self, x: tf.Tensor) -> tf.Tensor:
@@ -68,14 +76,30 @@ class Network:
         model = self.plan.settings.model
         return isinstance(model, CustomModel) and model.is_saved
 
+    @property
+    def head(self) -> keras.Layer:
+        return self.anatomy.weighted_calls[-1].layer
+
+    @property
+    def _core_shape(self) -> tuple[int, ...]:
+        return tuple(self.before[0].output.shape[1:]) if self.before else self.data.input_shape
+
     def _build_core(self) -> keras.Model:
-        settings, shape, outputs = (
-            self.plan.settings.model,
-            self.data.input_shape,
-            self.data.num_outputs,
-        )
+        settings, outputs = self.plan.settings.model, self.data.num_outputs
+        if self.data.columns:
+            method, one_hot = self.plan.settings.data.normalize, not isinstance(settings, Tabular)
+            self.before = [table_layers.encoder(self.data, method, one_hot)]
+        shape = self._core_shape
         if isinstance(settings, CustomModel):
             return build_user_model(settings, shape, outputs)
+        if isinstance(settings, Pretrained):
+            self.remarks.append(f"from {console.short_path(Path(settings.path))}")
+            return build_pretrained(settings, self.data)
+        if isinstance(settings, Tabular):
+            rows = self.sample[:: math.ceil(len(self.sample) / ROWS_TO_ADAPT_ON)]
+            counts = table_layers.category_counts(self.data)
+            numbers = np.asarray(self.prepare(rows))[:, : shape[0] - len(counts)]
+            return tabular(numbers, counts, outputs, **settings.model_dump(exclude={"name"}))
         core = BUILT_IN[settings.name](shape, outputs, **settings.model_dump(exclude={"name"}))
         batches = math.ceil(len(self.data.train) / self.plan.settings.train.batch_size)
         for layer in core.layers:
@@ -86,8 +110,9 @@ class Network:
 
     def _reshaping(self) -> list[keras.Layer]:
         """A layer that adds or drops axes of length 1, or flattens, if the model needs that."""
-        declared, shape = getattr(self.core, "inputs", None), self.data.input_shape
-        self.dtype = "int32" if declared and "int" in declared[0].dtype else "float32"
+        declared, shape = getattr(self.core, "inputs", None), self._core_shape
+        takes_ids = declared and "int" in declared[0].dtype and not self.data.columns
+        self.dtype = "int32" if takes_ids else "float32"
         if not declared:
             return []
         if len(declared) > 1:
@@ -108,7 +133,7 @@ class Network:
 
     def _examine(self) -> tf.Tensor:
         """Trace the core, and return its outputs on a few rows."""
-        x = self.data.train.x
+        x = self.sample
         # The extremes are among them, to show an id that is out of range now.
         rows = [0, len(x) // 2, x.argmin() // x[0].size, x.argmax() // x[0].size]
         sample = self.prepare(tf.cast(x[rows], self.dtype))
@@ -138,17 +163,22 @@ class Network:
 
     def _add_scaling(self) -> bool:
         """Scale the inputs unless the model sees to that. Returns whether they end up scaled."""
-        method, x = self.plan.settings.data.normalize, self.data.train.x
+        method, x = self.plan.settings.data.normalize, self.sample
         if own := self.anatomy.on_the_data(*NEED_RAW_VALUES):
-            self.remarks.append(f"begins with {type(own[0]).__name__}, so it gets raw values")
+            if isinstance(self.plan.settings.model, CustomModel):
+                self.remarks.append(f"begins with {type(own[0]).__name__}, so it gets raw values")
             for layer in self.anatomy.on_the_data(layers.Normalization):
                 self._adapt_if_unfitted(layer)
             return bool(self.anatomy.on_the_data(*SCALERS))
-        if method == "none" or self.dtype == "int32":
+        if (
+            method == "none"
+            or self.dtype == "int32"
+            or self.plan.settings.model.name == "pretrained"
+        ):
             return False
         per_feature = not shares_one_scale(x)
         shift, scale = shift_and_scale(x, method, per_feature)
-        self.before.insert(0, _normalization("stepwell_normalize", shift, scale))
+        self.before.insert(0, table_layers.normalization("stepwell_normalize", shift, scale))
         if self.keeps_weights:
             self.remarks.append(f"its inputs are scaled by data.normalize={method}")
         return True
@@ -164,7 +194,7 @@ class Network:
                 self.core(self.prepare(tf.cast(x, self.dtype)), training=False)
             return next(call.inputs[0] for call in calls if call.layer is layer)
 
-        x = self.data.train.x[:: math.ceil(len(self.data.train) / ROWS_TO_ADAPT_ON)]
+        x = self.sample[:: math.ceil(len(self.sample) / ROWS_TO_ADAPT_ON)]
         layer.adapt(tf.data.Dataset.from_tensor_slices(x).batch(256).map(reaching_the_layer))
         self.remarks.append(f"{layer.name} is adapted to the training rows")
 
@@ -181,7 +211,7 @@ class Network:
         if not self.data.classes:
             if not self.target_shift.any() and (self.target_scale == 1).all():
                 return outputs
-            units = _normalization(
+            units = table_layers.normalization(
                 "stepwell_units", self.target_shift, self.target_scale, invert=True
             )
             return units(outputs)
@@ -211,11 +241,3 @@ class Network:
 
 def _without_ones(shape: Sequence[int | None]) -> tuple[int | None, ...]:
     return tuple(size for size in shape if size != 1)
-
-
-def _normalization(
-    name: str, shift: np.ndarray, scale: np.ndarray, invert: bool = False
-) -> keras.Layer:
-    mean, variance = shift.squeeze().tolist(), (scale**2).squeeze().tolist()
-    axis = -1 if len(shift) > 1 else None
-    return layers.Normalization(axis, mean, variance, invert=invert, name=name)

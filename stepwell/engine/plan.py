@@ -5,11 +5,11 @@ from typing import Any
 
 from stepwell.data.dataset import Dataset
 from stepwell.errors import InputError, suggest
-from stepwell.monitor import metric_names
+from stepwell.monitor import METRICS, extras_for, metric_names, task_of
 from stepwell.schedules import Schedule, Timeline
 from stepwell.schema import Settings
-from stepwell.schema.data import ArraysData
 from stepwell.schema.scheduler import Plateau
+from stepwell.schema.train import LOSSES
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Plan:
     settings: Settings
     data: Dataset
     schedule: Schedule
+    extra_metrics: list[str]
 
     @property
     def timeline(self) -> Timeline:
@@ -26,6 +27,10 @@ class Plan:
     def monitor(self) -> str | None:
         """None where there are no validation rows to judge an epoch by."""
         return self.settings.train.monitor if "val" in self.data.splits else None
+
+    @property
+    def head_only_steps(self) -> int:
+        return self.timeline.steps(getattr(self.settings.model, "head_only", 0))
 
     def having(self, values: dict[str, Any]) -> "Plan":
         return replace(self, settings=self.settings.having(values))
@@ -44,20 +49,48 @@ class Plan:
 
 
 def make_plan(settings: Settings, data: Dataset) -> Plan:
-    monitor, names = settings.train.monitor, metric_names(data.task)
+    _refuse_misfits(settings, data)
+    train, timeline = settings.train, Timeline.of(settings, len(data.train))
+    monitor = train.monitor
     if monitor == "auto":
         monitor = "val_accuracy" if data.classes else "val_loss"
-    if monitor not in names:
-        raise InputError(f"train.monitor: {data.task} has no '{monitor}'. {suggest('', names)}")
+    wanted = dict.fromkeys([*train.metrics, monitor.removeprefix("val_")])
+    extras = [name for name in wanted if name not in METRICS[data.task]]
+    for name in extras:
+        if task_of(name) != data.task:
+            key, shown = ("metrics", name) if name in train.metrics else ("monitor", monitor)
+            hint = suggest("", metric_names(data.task, extras_for(data.task)))
+            raise InputError(f"train.{key}: {data.task} has no '{shown}'. {hint}")
+    chosen = {
+        "train.monitor": monitor,
+        "train.epochs": timeline.epochs,
+        "train.loss": LOSSES[data.task][0] if train.loss == "auto" else train.loss,
+    }
+    if hasattr(settings.data, "task"):
+        chosen["data.task"] = data.task
+    return Plan(settings.having(chosen), data, Schedule(settings.scheduler, timeline), extras)
+
+
+def _refuse_misfits(settings: Settings, data: Dataset) -> None:
+    train = settings.train
     if isinstance(settings.scheduler, Plateau) and "val" not in data.splits:
         raise InputError(
             "scheduler=plateau needs validation rows, and data.val_split=0 leaves none. "
             "Hold some out, or use scheduler=cosine."
         )
-    if settings.train.label_smoothing and not data.classes:
-        raise InputError("train.label_smoothing is for classes, but the task is regression")
-    chosen = {"train.monitor": monitor}
-    if isinstance(settings.data, ArraysData):
-        chosen["data.task"] = data.task
-    schedule = Schedule(settings.scheduler, Timeline.of(settings.train, len(data.train)))
-    return Plan(settings.having(chosen), data, schedule)
+    for key, is_set in (
+        ("label_smoothing", train.label_smoothing),
+        ("class_weights", train.class_weights != "none"),
+    ):
+        if is_set and not data.classes:
+            raise InputError(f"train.{key} is for classes, but the task is regression")
+    if train.loss not in ("auto", *LOSSES[data.task]):
+        hint = suggest("", LOSSES[data.task])
+        raise InputError(f"train.loss={train.loss} is not for {data.task}. {hint}")
+    if settings.model.name == "tabular" and not data.columns:
+        raise InputError("model=tabular needs data=table. For arrays, use model=mlp.")
+    if settings.augment.is_on and len(data.input_shape) not in (2, 3):
+        raise InputError(
+            f"augment needs images, but each row of the data has the shape {data.input_shape}. "
+            "Use augment=none."
+        )

@@ -34,9 +34,10 @@ def run_range_test(stepper: Stepper) -> RangeTest:
     rows = itertools.chain.from_iterable(orders)
     rates = np.geomspace(LOWEST, HIGHEST, STEPS)
     losses: list[float] = []
+    order = np.fromiter(rows, np.int32, STEPS * stepper.rows_per_step)
+    stepper.queue(order, stepper.network.plan.head_only_steps)
     for rate in rates:
-        batch = np.fromiter(rows, np.int32, stepper.rows_per_step)
-        sums = stepper.run(batch, stepper.updater.rates(rate, np.ones(1)))
+        sums = stepper.run(stepper.updater.rates(rate, np.ones(1)))
         loss = float(sums["loss"][0] / sums["rows"][0])
         if not math.isfinite(loss) or (losses and loss > BLOWN_UP * max(losses[:10])):
             break

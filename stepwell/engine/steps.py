@@ -1,76 +1,98 @@
-"""The compiled graphs: many training steps in one call, and one batch of scoring."""
+"""The compiled graph that takes many training steps in one call."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from stepwell import user_code
-from stepwell.data.dataset import Split
-from stepwell.engine.fast_layers import computing_in, fast_kernels
+from stepwell.engine.augmentation import Augmenter
+from stepwell.engine.fast_layers import computing_in, fast_kernels, uses_xla
+from stepwell.engine.feeding import make_feed
 from stepwell.engine.network import Network
-from stepwell.engine.objective import Objective
+from stepwell.engine.objective import Objective, Sums
 from stepwell.engine.update import Gradient, Updater
 from stepwell.errors import InputError
 
-Sums = dict[str, tf.Tensor]
+Gradients = list[Gradient | None]
 
 # These keep their state inside a kernel, where no checkpoint reaches.
 HIDDEN_RANDOMNESS = ("Random", "TruncatedNormal", "Multinomial")
 
 
-def _spec(array: np.ndarray) -> tf.TensorSpec:
-    return tf.TensorSpec((None, *array.shape[1:]), array.dtype)
-
-
-def _uses_xla(network: Network) -> bool:
-    """Keras' own choice: XLA on a GPU, if every layer can take it."""
-    return bool(network.saved.jit_compile)
-
-
-def _kernels(network: Network) -> contextlib.AbstractContextManager[None]:
-    # XLA fuses the stock layers itself.
-    return contextlib.nullcontext() if _uses_xla(network) else fast_kernels(network.core)
-
-
 class Stepper:
-    """Trains on rows that it gathers, inside the graph, from the training split in memory."""
+    """Trains on the rows given to `queue`, a step's worth after another."""
 
     def __init__(self, network: Network, precision: str) -> None:
-        self.network, self.objective = network, Objective(network)
+        self.network, self.objective, self.precision = network, Objective(network), precision
         self.updater = Updater(network, precision)
-        train, split = network.plan.settings.train, network.data.train
-        self.batch_size, self.accumulate = train.batch_size, train.accumulate
+        settings, split = network.plan.settings, network.data.train
+        self.batch_size, self.accumulate = settings.train.batch_size, settings.train.accumulate
         self.rows_per_step = min(self.batch_size * self.accumulate, len(split))
+        self.feed = make_feed(split.x, self.rows_per_step)
+        self.augmenter = None
+        if settings.augment.is_on:
+            self.augmenter = Augmenter(settings.augment, settings.seed, network.sample)
         with tf.device("CPU"):
-            self.x, self.y = tf.constant(split.x), tf.constant(split.y)
-        signature = (tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.float32))
+            self.y = tf.constant(split.y)
+        self._graph = self._head_graph = self._trace(self.updater.weights)
+        if network.plan.head_only_steps:
+            self._head_graph = self._trace([w.value for w in network.head.trainable_weights])
+        self.queue(np.zeros(0, np.int32), 0)
+
+    def _trace(self, learning: list[tf.Variable]) -> Any:
+        specs = [tf.TensorSpec(shape, tf.int32) for shape in ([None], [])]
+        specs += [
+            tf.TensorSpec([None, None], tf.float32),
+            tf.type_spec_from_value(self.feed.source),
+        ]
+        steps = tf.function(functools.partial(self._steps, learning), autograph=False)
         try:
-            with computing_in(precision, network.layers_for_16_bits), _kernels(network):
-                self._graph = tf.function(self._steps, autograph=False).get_concrete_function(
-                    *signature
-                )
+            with (
+                computing_in(self.precision, self.network.layers_for_16_bits),
+                fast_kernels(self.network.core),
+            ):
+                return steps.get_concrete_function(*specs)
         except Exception as error:
             raise InputError(
-                f"The model cannot train in {precision}. {user_code.blame(error)}"
+                f"The model cannot train in {self.precision}. {user_code.blame(error)}"
             ) from error
 
-    def run(self, rows: np.ndarray, rates: np.ndarray) -> dict[str, np.ndarray]:
+    def queue(self, rows: np.ndarray, first_step: int) -> None:
+        """`first_step` counts from the start of the run."""
+        self._rows, self._step = rows, first_step
+        self.feed.queue(rows)
+
+    def run(self, rates: np.ndarray) -> dict[str, np.ndarray]:
         """Take a step for each row of `rates`. Returns each step's sums and readings."""
-        table = self._graph(tf.constant(rows), tf.constant(rates)).numpy()
-        return dict(zip(self._names, table.T.astype(float), strict=True))
+        parts = np.split(rates, [max(self.network.plan.head_only_steps - self._step, 0)])
+        tables = []
+        for graph, some in zip((self._head_graph, self._graph), parts, strict=True):
+            if len(some):
+                rows, self._rows = np.split(self._rows, [len(some) * self.rows_per_step])
+                arguments = map(tf.constant, (rows, np.int32(self._step), some))
+                tables.append(graph(*arguments, self.feed.source).numpy())
+                self._step += len(some)
+        return dict(zip(self._names, np.concatenate(tables).T.astype(float), strict=True))
 
     def has_hidden_randomness(self) -> bool:
         functions = self._graph.graph.as_graph_def().library.function
         return any(op.op.startswith(HIDDEN_RANDOMNESS) for f in functions for op in f.node_def)
 
-    def _steps(self, rows: tf.Tensor, rates: tf.Tensor) -> tf.Tensor:
+    def _steps(
+        self,
+        learning: list[tf.Variable],
+        rows: tf.Tensor,
+        first_step: tf.Tensor,
+        rates: tf.Tensor,
+        source: Any,
+    ) -> tf.Tensor:
         def step(i: tf.Tensor, table: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
             some = rows[i * self.rows_per_step : (i + 1) * self.rows_per_step]
-            gradients, sums = self._accumulated(some) if self.accumulate > 1 else self._batch(some)
+            x, targets = self._inputs(source, some, first_step + i)
+            differentiate = self._accumulated if self.accumulate > 1 else self._batch
+            gradients, sums = differentiate(learning, x, targets)
             readings = sums | self.updater.apply(gradients, rates[i])
             self._names = list(readings)
             return i + 1, table.write(i, tf.stack(list(readings.values())))
@@ -79,27 +101,40 @@ class Stepper:
         start = (0, tf.TensorArray(tf.float32, size=count))
         return tf.while_loop(lambda i, _: i < count, step, start, parallel_iterations=1)[1].stack()
 
-    def _batch(self, rows: tf.Tensor, share: Any = None) -> tuple[list[Gradient | None], Sums]:
-        def gradients(x: tf.Tensor, y: tf.Tensor) -> tuple[list[Gradient | None], Sums]:
-            with tf.GradientTape() as tape:
-                loss, sums = self.objective.measure(x, y, training=True)
-                loss = self.updater.scaled(loss if share is None else loss * share)
-            return tape.gradient(loss, self.updater.weights), sums
-
-        if _uses_xla(self.network):
-            gradients = tf.function(gradients, jit_compile=True, autograph=False)
+    def _inputs(self, source: Any, rows: tf.Tensor, step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.device("CPU"):
-            x, y = tf.gather(self.x, rows), tf.gather(self.y, rows)
-        return gradients(x, y)
+            x, y = self.feed.fetch(source, rows), tf.gather(self.y, rows)
+        if self.augmenter is None:
+            return x, self.objective.targets(y)
+        epoch = step // self.network.plan.timeline.steps_per_epoch
+        return self.augmenter(x, self.objective.targets(y), rows + epoch, step)
 
-    def _accumulated(self, rows: tf.Tensor) -> tuple[list[Gradient | None], Sums]:
-        """The gradient of the mean loss over `rows`, a batch at a time."""
-        count = tf.size(rows)
+    def _batch(
+        self, learning: list[tf.Variable], x: tf.Tensor, targets: tf.Tensor, share: Any = None
+    ) -> tuple[Gradients, Sums]:
+        def gradients(x: tf.Tensor, targets: tf.Tensor) -> tuple[Gradients, Sums]:
+            with tf.GradientTape() as tape:
+                outputs = self.network.outputs(x, training=True)
+                loss, sums = self.objective.measure(outputs, targets, training=True)
+                loss = self.updater.scaled(loss if share is None else loss * share)
+            found = dict(zip(map(id, learning), tape.gradient(loss, learning), strict=True))
+            return [found.get(id(weight)) for weight in self.updater.weights], sums
+
+        if uses_xla(self.network.core):
+            gradients = tf.function(gradients, jit_compile=True, autograph=False)
+        return gradients(x, targets)
+
+    def _accumulated(
+        self, learning: list[tf.Variable], x: tf.Tensor, targets: tf.Tensor
+    ) -> tuple[Gradients, Sums]:
+        """The gradient of the mean loss over all the rows, a batch at a time."""
+        count = tf.shape(x)[0]
 
         @tf.function(autograph=False)
         def batch(start: tf.Tensor) -> tuple[dict[int, Any], Sums]:
-            some = rows[start : start + self.batch_size]
-            gradients, sums = self._batch(some, tf.cast(tf.size(some) / count, tf.float32))
+            some = slice(start, start + self.batch_size)
+            share = tf.cast(tf.minimum(count - start, self.batch_size) / count, tf.float32)
+            gradients, sums = self._batch(learning, x[some], targets[some], share)
             return {i: _loose(g) for i, g in enumerate(gradients) if g is not None}, sums
 
         def add_next(start: tf.Tensor, gradients: dict[int, Any], sums: Sums) -> tuple[Any, ...]:
@@ -136,30 +171,3 @@ def _whole(loose: Any, weight: tf.Variable) -> Gradient:
         return tf.ensure_shape(loose, weight.shape)
     values = tf.ensure_shape(loose[0], (None, *weight.shape[1:]))
     return tf.IndexedSlices(values, tf.ensure_shape(loose[1], [None]), tf.shape(weight))
-
-
-class Scorer:
-    """Scores the model as it is saved: in float32, whatever it trains in."""
-
-    def __init__(self, network: Network) -> None:
-        measure = functools.partial(Objective(network).measure, training=False)
-        split = network.data.train
-        # Scoring keeps no activations, so a larger batch still fits.
-        self.batch_size = 2 * network.plan.settings.train.batch_size
-
-        def sums(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-            found = measure(x, y)[1]
-            self._names = list(found)
-            return tf.stack(list(found.values()))
-
-        function = tf.function(sums, jit_compile=_uses_xla(network), autograph=False)
-        with _kernels(network):
-            self._graph = function.get_concrete_function(_spec(split.x), _spec(split.y))
-
-    def running_sums(self, split: Split) -> Iterator[dict[str, float]]:
-        """The sums so far, after each batch."""
-        total = np.zeros(len(self._names))
-        for start in range(0, len(split), self.batch_size):
-            batch = split.take(slice(start, start + self.batch_size))
-            total += self._graph(tf.constant(batch.x), tf.constant(batch.y)).numpy()
-            yield dict(zip(self._names, total.tolist(), strict=True))

@@ -13,7 +13,6 @@ from stepwell import console, files
 from stepwell.engine import runtime, tuning
 from stepwell.engine.loop import Loop
 from stepwell.engine.network import Network
-from stepwell.engine.objective import metrics_from
 from stepwell.engine.plan import Plan
 from stepwell.engine.range_test import RangeTest, run_range_test
 from stepwell.engine.steps import Stepper
@@ -71,7 +70,8 @@ def header(stepper: Stepper, how_chosen: str) -> list[str]:
     ]
     device = f"{runtime.describe_device(int(settings.train.threads))}, {settings.train.precision}"
     return [
-        f"Data    {settings.data.name}: {network.data.describe()}",
+        f"Data    {settings.data.name}: {network.data.describe()}"
+        + f"; augment {settings.augment.name}".replace("none", "as set") * settings.augment.is_on,
         f"Model   {'; '.join(model)}",
         f"Train   {settings.optimizer.name}, lr {settings.optimizer.lr:g}, "
         f"{settings.scheduler.name}, {settings.train.epochs} epochs of "
@@ -102,7 +102,15 @@ def notes(stepper: Stepper) -> list[str]:
 def describe_inputs(loop: Loop) -> None:
     """Write what a user of the saved model needs to know."""
     folder, data = loop.hooks.checkpoint.paths["last"].parent, loop.plan.data
-    inputs = [{"name": "inputs", "shape": data.input_shape, "dtype": loop.network.dtype}]
+    inputs: list[dict[str, Any]] = [
+        {"name": "inputs", "shape": data.input_shape, "dtype": loop.network.dtype}
+    ]
+    if data.columns:
+        inputs = [
+            {"name": c.name, "shape": (), "dtype": "string" if c.vocabulary else "float32"}
+            | {"kind": c.kind, "style": c.style}
+            for c in data.features
+        ]
     files.write_json(folder / "inputs.json", inputs)
     if data.classes:
         files.write_json(folder / "classes.json", data.classes)
@@ -121,9 +129,8 @@ def score(loop: Loop) -> dict[str, Any]:
     metrics: dict[str, float | None] = {}
     for split in ("val", "test"):
         if split in loop.plan.data.splits:
-            *_, sums = loop.scorer.running_sums(loop.plan.data.splits[split])
-            found = metrics_from(sums, f"{split}_").items()
-            metrics |= {key: value if math.isfinite(value) else None for key, value in found}
+            found, _ = loop.scorer.score(loop.plan.data.splits[split])
+            metrics |= {f"{split}_{k}": v if math.isfinite(v) else None for k, v in found.items()}
     path = checkpoint.paths[name].relative_to(loop.folder.path)
     return {"model": path.as_posix(), "model_epoch": snapshot.epoch, "metrics": metrics}
 

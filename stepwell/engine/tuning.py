@@ -7,6 +7,7 @@ import math
 import os
 import platform
 import time
+import timeit
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ ROUNDS, SECONDS_PER_ROUND = 3, 0.08
 MULTIPLY_ADDS_PER_SECOND = 6e10
 SECONDS_PER_LAYER = 3e-5
 LIKELY_GAIN = 0.3
+# Fewer threads are never faster while each has this many seconds of a step to do.
+HEAVY_STEP = 0.05
 
 
 class Choice(NamedTuple):
@@ -51,10 +54,25 @@ def choose(network: Network) -> tuple[Choice, str]:
     measuring = 1.2 + 0.04 * len(network.anatomy.calls) + 25 * step
     if LIKELY_GAIN * step * network.plan.timeline.total < measuring:
         return Choice(precisions[0], counts[0]), "too short a run to measure others"
-    choice = _measure(network, precisions, counts)
+    if len(precisions) > 1 and not _multiplies_faster_in_bfloat16():
+        precisions = precisions[:1]
+    counts = [count for count in counts if count == cores or step / count < HEAVY_STEP] or counts
+    choice = Choice(precisions[0], counts[0])
+    if len(precisions) * len(counts) > 1:
+        choice = _measure(network, precisions, counts)
     with contextlib.suppress(OSError):
         files.write_json(memory, choice._asdict())
     return choice, "measured as the fastest here"
+
+
+def _multiplies_faster_in_bfloat16() -> bool:
+    """Where the processor only imitates bfloat16, it is several times slower for any model."""
+
+    def seconds(dtype: tf.DType) -> float:
+        x = tf.ones((384, 384), dtype)
+        return min(timeit.repeat(lambda: (x @ x).numpy(), number=1, repeat=5))
+
+    return seconds(tf.bfloat16) < seconds(tf.float32)
 
 
 def _guess_seconds_per_step(network: Network) -> float:
@@ -105,8 +123,9 @@ def _run(stepper: Stepper, steps: int) -> float:
         stepper.network.data.train
     )
     rates = stepper.updater.rates(1e-3, np.full(steps, 0.01))
+    stepper.queue(rows, stepper.network.plan.head_only_steps)
     started = time.perf_counter()
-    stepper.run(rows, rates)
+    stepper.run(rates)
     return (time.perf_counter() - started) / steps
 
 

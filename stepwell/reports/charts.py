@@ -56,11 +56,8 @@ class Chart:
 
     def save(self, path: Path) -> None:
         check_output(path)
-        try:
-            with files.replacing(path) as partial:
-                (self._write_table if path.suffix.lower() == ".csv" else self._draw)(partial)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}") from error
+        with files.writing(path) as partial:
+            (self._write_table if path.suffix.lower() == ".csv" else self._draw)(partial)
 
     def _write_table(self, path: Path) -> None:
         rows: dict[float, dict[str, float]] = {}

@@ -1,12 +1,13 @@
 """The typed, validated settings that all code below the config layer sees."""
 
 from collections.abc import Mapping
-from typing import Any, Self, get_args
+from typing import Any, Self, cast, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepwell.errors import InputError, KeyNotInOption, MissingSetting, suggest
+from stepwell.schema.augment import Augment
 from stepwell.schema.callbacks import Callbacks
 from stepwell.schema.data import AnyData
 from stepwell.schema.model import AnyModel
@@ -18,9 +19,10 @@ from stepwell.schema.values import Section, Seed, UnknownKey, show
 
 class Settings(Section):
     seed: Seed
-    """Seeds the weights, the order of rows and dropout."""
+    """Seeds the weights, the order of rows, dropout and augmentation."""
     data: AnyData = Field(discriminator="name")
     model: AnyModel = Field(discriminator="name")
+    augment: Augment = Field(discriminator="name")
     optimizer: AnyOptimizer = Field(discriminator="name")
     scheduler: AnyScheduler = Field(discriminator="name")
     train: Train
@@ -47,7 +49,7 @@ class Settings(Section):
 OPTIONS: dict[str, dict[str, type[BaseModel]]] = {
     group: {
         name: section
-        for section in get_args(field.annotation)
+        for section in get_args(field.annotation) or cast(Any, [field.annotation])
         for name in get_args(section.model_fields["name"].annotation)
     }
     for group, field in Settings.model_fields.items()

@@ -1,3 +1,5 @@
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -5,8 +7,10 @@ from pydantic import field_validator, model_validator
 from stepwell.schema.values import (
     Count,
     CountFromZero,
+    Length,
     Number,
     OneOrMore,
+    Positive,
     Section,
     ShareBelowOne,
     code_reference,
@@ -59,6 +63,40 @@ class Mobilenet(Section):
     """The dropout rate before the output."""
 
 
+class Pretrained(Section):
+    name: Literal["pretrained"]
+    path: str
+    """A timm ResNet, by its name on the Hugging Face hub or as a folder; or an earlier run."""
+    head_only: Length
+    """How long only the head trains."""
+    backbone_rate: Positive
+    """The backbone's rate after that, as a share of the head's."""
+    frozen: Annotated[list[str], OneOrMore]
+    """Name patterns of the layers that never train. Batch norm never does."""
+    dropout: ShareBelowOne
+    """The dropout rate before a new head."""
+
+    @field_validator("path")
+    @classmethod
+    def _locate(cls, path: str) -> str:
+        is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", path) and not Path(path).parent.exists()
+        return path if is_hub_name else existing_path(path)
+
+
+class Tabular(Section):
+    name: Literal["tabular"]
+    hidden: Annotated[list[Count], OneOrMore]
+    """The width of each hidden layer."""
+    dropout: ShareBelowOne
+    """The dropout rate after each hidden layer."""
+    bins: CountFromZero
+    """Each number is also spread over this many ramps between its quantiles."""
+    embedding: Count
+    """The length of each category's vector."""
+    interactions: bool
+    """Add the dot product of each pair of categories' vectors, as for users and items."""
+
+
 class CustomModel(Section):
     name: Literal["custom"]
     path: str
@@ -82,4 +120,4 @@ class CustomModel(Section):
         return self
 
 
-AnyModel = Mlp | Cnn | Resnet | Mobilenet | CustomModel
+AnyModel = Mlp | Cnn | Resnet | Mobilenet | Pretrained | Tabular | CustomModel

@@ -3,19 +3,50 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from stepwell.monitor import METRICS, metric_names
-from stepwell.schema.values import Count, Duration, Number, Section, ShareBelowOne, one_of
+from stepwell.errors import suggest
+from stepwell.monitor import EXTRA_METRICS, METRICS, extras_for, metric_names, task_of
+from stepwell.schema.values import (
+    Count,
+    Duration,
+    Number,
+    OneOrMore,
+    Section,
+    ShareBelowOne,
+    one_of,
+)
 
-MONITORS = dict.fromkeys(name for task in METRICS for name in metric_names(task))
+LOSSES = {"classification": ("cross_entropy", "focal"), "regression": ("mse", "mae", "huber")}
+
+
+def _metric(given: str) -> str:
+    if not task_of(name := given.lower()):
+        raise ValueError(f"cannot hold '{given}'. {suggest(name, EXTRA_METRICS)}")
+    return name
+
+
+def _monitor(given: str) -> str:
+    name = given.lower()
+    known = {"auto", *(n for task in METRICS for n in metric_names(task, extras_for(task)))}
+    if name not in known and not (name.startswith("val_") and task_of(name[4:])):
+        raise ValueError(f"cannot be '{given}'. {suggest(name, known)}")
+    return name
 
 
 class Train(Section):
-    epochs: Annotated[int, Number(at_least=1, at_most=1_000_000, whole=True)]
-    """Passes over the training rows."""
+    epochs: Annotated[
+        int | Literal["auto"], Number(at_least=1, at_most=1_000_000, whole=True, also=("auto",))
+    ]
+    """Passes over the training rows. `auto` takes fewer, the more rows there are."""
     batch_size: Count
     """Rows in each forward pass."""
-    monitor: Annotated[str, one_of("auto", *MONITORS)]
+    monitor: Annotated[str, AfterValidator(_monitor)]
     """The metric that everything follows. `auto`: `val_accuracy`; `val_loss` for regression."""
+    loss: Annotated[str, one_of("auto", *LOSSES["classification"], *LOSSES["regression"])]
+    """`cross_entropy` or `focal`; `mse`, `mae` or `huber`. `auto` takes the task's first."""
+    metrics: Annotated[list[Annotated[str, AfterValidator(_metric)]], OneOrMore]
+    """Further scores of the held-out rows: `f1`, `auc`, `top_K_accuracy`, `r2`."""
+    class_weights: Annotated[str, one_of("none", "balanced")]
+    """`balanced` gives each class the same weight in the training loss."""
     precision: Annotated[str, one_of("auto", "float32", "bfloat16", "float16")]
     """What the layers compute in. Weights stay float32."""
     threads: Annotated[

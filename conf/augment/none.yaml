@@ -1,0 +1,14 @@
+name: none
+flip: false
+flip_vertical: false
+crop: 0
+shift: 0
+zoom: 0
+rotate: 0
+shear: 0
+brightness: 0
+contrast: 0
+color: 0
+erase: 0
+mixup: 0
+cutmix: 0
