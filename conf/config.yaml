@@ -7,7 +7,9 @@ defaults:
   - optimizer: adamw
   - scheduler: cosine
   - callbacks: default
+  - search: grid
   - experiment: null
+  - override hydra/sweeper: stepwell
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -28,6 +30,7 @@ train:
   ema: null
   label_smoothing: 0
   deterministic: false
+  strategy: none
   time_limit: null
   checkpoint_every: 3m
 

@@ -10,7 +10,7 @@ from stepwell.errors import InputError, StepwellError, Stopped, suggest
 
 COMMANDS = {
     "train": "Train one model, or a sweep with -m",
-    "resume": "Continue or extend a run, in its own folder",
+    "resume": "Continue or extend a run or a sweep, in its own folder",
     "inspect": "Show how the data was read",
     "schedule": "Show the learning-rate curve before training",
     "find-lr": "Run a learning-rate range test and suggest optimizer.lr",

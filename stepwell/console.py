@@ -1,6 +1,7 @@
 """Lines for the person at the terminal, copied to the run's log."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -52,6 +53,16 @@ def logging_to(path: Path, secrets: Sequence[str]) -> Iterator[None]:
         yield
     finally:
         _logs.pop()
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    with (
+        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        contextlib.redirect_stderr(nowhere),
+    ):
+        yield
 
 
 def tracked(items: Iterable[T], total: int | None, label: str) -> Iterable[T]:

@@ -90,7 +90,7 @@ def op_determinism(enabled: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def thread_pools(threads: int) -> Iterator[None]:
+def thread_pools(threads: int, devices: int = 1) -> Iterator[None]:
     """Run TensorFlow on `threads` threads. Tensors made inside must stay inside.
 
     The public setters work only before the first op, so this swaps the whole eager context.
@@ -101,7 +101,7 @@ def thread_pools(threads: int) -> Iterator[None]:
         context._set_context(eager_context)
 
     outer = context.context()
-    enter(_context_with(threads))
+    enter(_context_with(threads, devices))
     try:
         yield
     finally:
@@ -109,9 +109,12 @@ def thread_pools(threads: int) -> Iterator[None]:
 
 
 @functools.cache
-def _context_with(threads: int) -> context.Context:
+def _context_with(threads: int, devices: int) -> context.Context:
     fresh = context.Context()
     fresh.intra_op_parallelism_threads = threads
     # A second op at a time fills the gaps that small ops leave, and changes no result.
     fresh.inter_op_parallelism_threads = min(threads, 2)
+    if devices > 1:
+        logical = [context.LogicalDeviceConfiguration()] * devices
+        fresh.set_logical_device_configuration(fresh.list_physical_devices("CPU")[0], logical)
     return fresh

@@ -75,3 +75,18 @@ class Recorder(keras.callbacks.Callback):
     def __init__(self, **arguments):
         super().__init__()
         Path("arguments.json").write_text(json.dumps(arguments))
+
+
+class Fate(keras.callbacks.Callback):
+    """Ends the run in its third epoch, unless a file named `spared` exists."""
+
+    def __init__(self, fate):
+        super().__init__()
+        self.fate = fate
+
+    def on_epoch_begin(self, epoch, logs=None):
+        if epoch == 2 and not Path("spared").exists():
+            if self.fate == "raise":
+                raise RuntimeError("no luck")
+            if os.environ.get("FATE", self.fate) == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)

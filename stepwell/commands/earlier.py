@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwell import checkpoints
 from stepwell.config.job import Composer, Job
-from stepwell.config.overrides import quoted
+from stepwell.config.overrides import as_experiment
 from stepwell.data.dataset import Dataset
 from stepwell.errors import InputError
 from stepwell.run_folder import RunFolder
@@ -26,20 +26,16 @@ FIXED = (
 LENGTHS_KEPT = ("scheduler.warmup", "scheduler.hold", "scheduler.rise", "model.head_only")
 
 
-def as_experiment(folder: RunFolder) -> str:
-    return f"experiment={quoted(str(folder.config))}"
-
-
 class Earlier:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.summary = folder.read_summary()
-        self.config = Composer().unresolved([as_experiment(folder)])
+        self.config = Composer().unresolved([as_experiment(folder.config)])
         self.state = checkpoints.load_newest(folder.checkpoints)
 
     @property
     def is_finished(self) -> bool:
-        return self.summary["status"] == "finished"
+        return self.summary["status"] in ("finished", "pruned")
 
     def with_recorded_choices(self, job: Job) -> Job:
         """`job`, with each `auto` settled as it was before."""

@@ -1,16 +1,17 @@
 """Taking one job from its config to its summary, in a new folder or in the one it began in."""
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any
 
 from stepwell import console, data, files, startup
+from stepwell.commands import cluster
 from stepwell.commands.earlier import PER_INVOCATION, Earlier, describe_changes
 from stepwell.commands.provenance import provenance
 from stepwell.config.job import Job
 from stepwell.data.dataset import Dataset
-from stepwell.engine.plan import Plan, make_plan
+from stepwell.engine.plan import Judge, Plan, Siblings, make_plan
 from stepwell.errors import InputError
 
 
@@ -19,6 +20,8 @@ class Invocation:
     command: list[str]
     may_change_config: bool = False
     started: float = field(default_factory=monotonic)
+    siblings: Siblings | None = None
+    judge: Judge | None = None
     _loaded: tuple[Any, Dataset] | None = None
 
     def plan(self, job: Job, earlier: Earlier | None = None) -> Plan:
@@ -27,13 +30,14 @@ class Invocation:
             self._loaded = None
             self._loaded = job.settings.data, data.load(job.settings.data)
         dataset = self._loaded[1]
-        return make_plan(
-            earlier.keep_lengths(job.settings, dataset) if earlier else job.settings, dataset
-        )
+        settings = earlier.keep_lengths(job.settings, dataset) if earlier else job.settings
+        return replace(make_plan(settings, dataset), siblings=self.siblings)
 
     def run(self, job: Job) -> dict[str, Any]:
-        folder, earlier = job.folder, None
         with contextlib.ExitStack() as stack:
+            if job.settings.train.strategy == "multi_worker":
+                job = stack.enter_context(cluster.own_view(job))
+            folder, earlier = job.folder, None
             if folder.holds_run:
                 folder.read_summary()
                 stack.enter_context(folder.locked())
@@ -88,7 +92,7 @@ class Invocation:
         settings, state = network.plan.settings, earlier.state if earlier else None
         notes = training.notes(stepper)
         limits = interruptions.Interruptions(settings.train.time_limit, self.started)
-        fitting = loop.Loop(stepper, folder, limits)
+        fitting = loop.Loop(stepper, folder, limits, self.judge)
         if state:
             fitting.check_fits(state)
 

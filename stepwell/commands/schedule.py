@@ -1,7 +1,6 @@
 """Show the learning-rate curve before training. scheduler=A,B shows several side by side."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from stepwell.errors import InputError
 from stepwell.reports.charts import Chart
 from stepwell.schedules import Schedule, Timeline
 from stepwell.schema.scheduler import Plateau
-from stepwell.sweeps.trials import choices, make_trials
+from stepwell.sweeps.trials import grid, swept_keys
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,8 +19,9 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("-m", "--multirun", action="store_true", help="accepted, and not needed")
     flags, composer = parse(parser, arguments)
     lines, rows = {}, {}
-    for trial in make_trials(composer, choices(composer, flags.overrides), Path()):
-        settings = trial.job.settings
+    for candidate in grid(composer, flags.overrides):
+        settings = candidate.job.settings
+        trial = candidate.as_trial(0, swept_keys(composer, flags.overrides))
         if settings.optimizer.lr == "auto":
             raise InputError(
                 "optimizer.lr=auto has no value before training. Run stepwell find-lr."

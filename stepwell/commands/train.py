@@ -7,7 +7,7 @@ from typing import Any
 from stepwell.commands.run import Invocation
 from stepwell.config.flags import answer_without_training, parse_flags
 from stepwell.config.job import Composer
-from stepwell.sweeps import grid
+from stepwell.errors import InputError
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -15,13 +15,18 @@ def main(arguments: Sequence[str]) -> int:
     flags, composer = parse_flags(arguments)
     if answer_without_training(flags, composer):
         return 0
-    config = None if flags.multirun else composer.compose(flags.overrides)
-    if config is None or grid.is_asked_for(config):
-        return grid.run_grid(composer, flags.overrides, invocation.plan, invocation.run)
+    if flags.multirun or (config := composer.compose_one_run(flags.overrides)) is None:
+        from stepwell.commands.trial import run_trial
+        from stepwell.sweeps.sweep import multirun
+
+        return multirun(composer, flags.overrides, run_trial)
     invocation.run(composer.job_from(config))
     return 0
 
 
 def train(overrides: Sequence[str]) -> dict[str, Any]:
     overrides = shlex.split(overrides) if isinstance(overrides, str) else overrides
-    return Invocation(["train", *overrides]).run(Composer().job(overrides))
+    composer = Composer()
+    if (config := composer.compose_one_run(overrides)) is None:
+        raise InputError("stepwell.train runs one job. Run a sweep with: stepwell train -m")
+    return Invocation(["train", *overrides]).run(composer.job_from(config))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from omegaconf.errors import OmegaConfBaseException
 
 from stepwell.config.loader import Hydra, make_hydra
+from stepwell.config.overrides import key_of
 from stepwell.errors import InputError
 from stepwell.run_folder import RunFolder
 from stepwell.schema import Settings, flatten, validate
@@ -49,6 +50,17 @@ class Job:
     def config_text(self, settings: Settings) -> str:
         return OmegaConf.to_yaml(self.recorded(settings))
 
+    def moved_to(self, path: Path) -> "Job":
+        config = copy.deepcopy(self.config)
+        with read_write(config.hydra):
+            config.hydra.runtime.output_dir = str(path)
+        return replace(self, folder=RunFolder(path), config=config)
+
+    def record_as_trial(self, number: int, overrides: list[str]) -> None:
+        with read_write(self.config.hydra):
+            self.config.hydra.job.num, self.config.hydra.job.id = number, str(number)
+            self.config.hydra.overrides.task = overrides
+
     def run(self, task: Callable[[], T], is_new: bool) -> T:
         """Call `task` as Hydra calls a job: with `.hydra/` written, its callbacks and `env_set`."""
         config = copy.deepcopy(self.config)
@@ -82,12 +94,27 @@ class Composer:
     def __init__(self, config_dirs: Sequence[str] = (), config_name: str | None = None) -> None:
         self.hydra, self.config_name = make_hydra(config_dirs), config_name or "config"
 
+    @staticmethod
+    def arguments_of(config: DictConfig) -> tuple[list[str], str]:
+        """The arguments of the composer that made `config`."""
+        sources = config.hydra.runtime.config_sources
+        return [s.path for s in sources if s.provider == "user"], config.hydra.job.config_name
+
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         return self.hydra.compose_config(self.config_name, list(overrides), RunMode.RUN)
 
+    def compose_one_run(self, overrides: Sequence[str]) -> DictConfig | None:
+        """None if the overrides or an experiment ask for a sweep."""
+        if any(key_of(line).split(".")[0] == "search" for line in overrides):
+            return None
+        config = self.compose(overrides)
+        is_sweep = config.hydra.mode == RunMode.MULTIRUN or config.search.name != "grid"
+        return None if is_sweep else config
+
     def unresolved(self, overrides: Sequence[str]) -> dict[str, Any]:
         """Each key's value, unchecked and as written."""
-        return flatten(_tree(self.compose(overrides), resolve=False))
+        flat = flatten(_tree(self.compose(overrides), resolve=False))
+        return {key: value for key, value in flat.items() if not key.startswith("search.")}
 
     def job(self, overrides: Sequence[str], folder: Path | None = None) -> Job:
         return self.job_from(self.compose(overrides), folder)

@@ -27,6 +27,8 @@ from stepwell.schema import OPTIONS
 
 __all__ = ["Hydra", "get_args_parser", "make_hydra"]
 
+LAUNCHER_EXTRAS = {"ray": "ray", "submitit": "slurm"}
+
 
 def make_hydra(config_dirs: Sequence[str] = ()) -> Hydra:
     version.setbase("1.3")
@@ -70,6 +72,8 @@ class Loader(ConfigLoaderImpl):
         except MissingConfigException as error:
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
             hint = suggest(name, error.options or self.get_group_options(group))
+            if group == "hydra/launcher" and (extra := LAUNCHER_EXTRAS.get(name.split("_")[0])):
+                hint = f'In stepwell\'s folder, run: pip install ".[{extra}]"'
             raise InputError(f"Unknown {group or 'config'} '{name}'. {hint}") from error
         except HydraException as error:
             cause = f" {str(error.__cause__).splitlines()[0]}" if error.__cause__ else ""

@@ -32,6 +32,14 @@ def parse(line: str) -> Override:
         ) from error
 
 
+def key_of(line: str) -> str:
+    return line.partition("=")[0].lstrip("+")
+
+
+def as_experiment(path: Path) -> str:
+    return f"experiment={quoted(str(path))}"
+
+
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 

@@ -12,17 +12,19 @@ from stepwell import checkpoints, console, files, internals, seeding
 from stepwell.engine.hooks import Hooks
 from stepwell.engine.interruptions import Interruptions
 from stepwell.engine.objective import metrics_from
+from stepwell.engine.plan import Judge
 from stepwell.engine.progress import Progress
 from stepwell.engine.scoring import Scorer
 from stepwell.engine.steps import Stepper
 from stepwell.engine.update import RATE_NAMES, assign
-from stepwell.errors import InputError, TrainingFailed
+from stepwell.errors import InputError, Stopped, TrainingFailed
 from stepwell.run_folder import RunFolder
 from stepwell.schema.values import seconds_in
 
 # How long the graph runs before Python looks up. It has no effect on the result.
 SECONDS_PER_CALL = 0.15
 MOST_SKIPS_IN_A_ROW = 50
+PRUNED = "pruned: behind most finished trials"
 
 
 @dataclass
@@ -41,9 +43,11 @@ class Position:
 
 
 class Loop:
-    def __init__(self, stepper: Stepper, folder: RunFolder, interruptions: Interruptions) -> None:
+    def __init__(
+        self, stepper: Stepper, folder: RunFolder, interruptions: Interruptions, judge: Judge | None
+    ) -> None:
         self.stepper, self.network, self.plan = stepper, stepper.network, stepper.network.plan
-        self.folder, self.interruptions = folder, interruptions
+        self.folder, self.interruptions, self.judge = folder, interruptions, judge
         self.scorer = Scorer(self.network)
         self.hooks = Hooks(self.network, stepper.updater, folder.path)
         self.progress = Progress(self.plan.timeline)
@@ -104,6 +108,7 @@ class Loop:
         self._train()
         if not all(np.isfinite(weight.numpy()).all() for weight in self.stepper.updater.weights):
             raise self._diverged("The weights are")
+        self._follow_chief()
         logs = metrics_from(at.sums) | self._validate() | at.rates
         if "skipped" in at.sums:
             logs["skipped_steps"] = at.sums["skipped"]
@@ -117,6 +122,8 @@ class Loop:
             stop_reason=self.hooks.stop_reason,
             history=[*at.history, row],
         )
+        if self.judge and self.judge(self.plan, self.at.history, self._is_done):
+            self.at.stop_reason = PRUNED
         self._save()
         row["seconds"] = round(row["seconds"] + time.monotonic() - self._timed, 4)
         self._write_metrics(row)
@@ -194,10 +201,23 @@ class Loop:
             self.hooks.call("on_test_begin", {})
             logs, _ = self.scorer.score(self.plan.data.splits["val"], self.hooks.call)
             self.hooks.call("on_test_end", dict(logs))
-        return {f"val_{name}": value for name, value in logs.items()}
+        agreed = self.stepper.replicas.chiefs(np.array(list(logs.values()))).tolist()
+        return {f"val_{name}": value for name, value in zip(logs, agreed, strict=True)}
+
+    def _follow_chief(self) -> None:
+        """Each worker's batch-norm statistics come from its own rows. The chief's count."""
+        if self.stepper.replicas.spans_processes:
+            for weight in self.network.core.non_trainable_weights:
+                if weight.dtype == "float32":
+                    chiefs = self.stepper.replicas.chiefs(weight.numpy().ravel())
+                    weight.assign(chiefs.reshape(weight.shape))
 
     def _pause_point(self) -> None:
         stop = self.interruptions.pending()
+        # Workers must pause at the same steps, and stop together.
+        wishes = np.array([[self._steps_per_call, stop.exit_status if stop else 0]])
+        self._steps_per_call, status = self.stepper.replicas.gathered(wishes).max(axis=0).tolist()
+        stop = stop or (Stopped("stopped by another worker", status) if status else None)
         if stop or time.monotonic() - self._saved >= seconds_in(
             self.plan.settings.train.checkpoint_every
         ):

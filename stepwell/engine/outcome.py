@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwell import console, files
 from stepwell.engine import training
-from stepwell.engine.loop import Loop
+from stepwell.engine.loop import PRUNED, Loop
 from stepwell.errors import Stopped, TrainingFailed, describe
 
 
@@ -27,7 +27,11 @@ def fit_and_record(
             training.describe_inputs(loop)
             loop.fit(state, renew, after_epoch=record)
             reason = loop.at.stop_reason or "reached train.epochs"
-            record(status="finished", stop_reason=reason, **training.score(loop))
+            record(
+                status="pruned" if reason == PRUNED else "finished",
+                stop_reason=reason,
+                **training.score(loop),
+            )
     except Exception as error:
         console.record(traceback.format_exc())
         is_stop = isinstance(error, Stopped)

@@ -1,6 +1,8 @@
 """The settings, checked against the data before TensorFlow is loaded."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from stepwell.data.dataset import Dataset
@@ -13,11 +15,20 @@ from stepwell.schema.train import LOSSES
 
 
 @dataclass(frozen=True)
+class Siblings:
+    """The trials of a sweep, which settle `auto` once for each model, in `folder`."""
+
+    folder: Path
+    count: int
+
+
+@dataclass(frozen=True)
 class Plan:
     settings: Settings
     data: Dataset
     schedule: Schedule
     extra_metrics: list[str]
+    siblings: Siblings | None = None
 
     @property
     def timeline(self) -> Timeline:
@@ -46,6 +57,10 @@ class Plan:
                 "Raise callbacks.early_stopping.patience, or lower scheduler.patience."
             ]
         return []
+
+
+# Given the epochs so far, and whether they are all, it says whether to give the run up.
+Judge = Callable[[Plan, list[dict[str, float]], bool], bool]
 
 
 def make_plan(settings: Settings, data: Dataset) -> Plan:
@@ -87,6 +102,8 @@ def _refuse_misfits(settings: Settings, data: Dataset) -> None:
     if train.loss not in ("auto", *LOSSES[data.task]):
         hint = suggest("", LOSSES[data.task])
         raise InputError(f"train.loss={train.loss} is not for {data.task}. {hint}")
+    if train.strategy == "multi_worker" and settings.optimizer.lr == "auto":
+        raise InputError("optimizer.lr=auto cannot run on several workers. Use stepwell find-lr.")
     if settings.model.name == "tabular" and not data.columns:
         raise InputError("model=tabular needs data=table. For arrays, use model=mlp.")
     if settings.augment.is_on and len(data.input_shape) not in (2, 3):

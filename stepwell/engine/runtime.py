@@ -11,6 +11,9 @@ import keras
 import tensorflow as tf
 
 from stepwell import internals
+from stepwell.schema.train import Train
+
+MIRRORED_CPUS = 2
 
 
 @functools.cache
@@ -46,13 +49,15 @@ def describe_device(threads: int) -> str:
 
 
 @contextlib.contextmanager
-def session(threads: int, deterministic: bool) -> Iterator[None]:
+def session(threads: int, train: Train) -> Iterator[None]:
     """Run with these settings, and give the caller's own back afterwards."""
     policy = keras.config.dtype_policy()
-    # A GPU stays in the context that owns its memory.
-    pools = contextlib.nullcontext() if gpus() else internals.thread_pools(threads)
+    # A GPU stays in the context that owns its memory, and a worker in the one that has its peers.
+    stays = gpus() or train.strategy == "multi_worker"
+    devices = MIRRORED_CPUS if train.strategy == "mirrored" else 1
+    pools = contextlib.nullcontext() if stays else internals.thread_pools(threads, devices)
     try:
-        with pools, internals.op_determinism(deterministic):
+        with pools, internals.op_determinism(train.deterministic):
             yield
     finally:
         keras.config.set_dtype_policy(policy)

@@ -12,10 +12,9 @@ from stepwell.engine.fast_layers import computing_in, fast_kernels, uses_xla
 from stepwell.engine.feeding import make_feed
 from stepwell.engine.network import Network
 from stepwell.engine.objective import Objective, Sums
+from stepwell.engine.replicas import Gradients, replicas_for
 from stepwell.engine.update import Gradient, Updater
 from stepwell.errors import InputError
-
-Gradients = list[Gradient | None]
 
 # These keep their state inside a kernel, where no checkpoint reaches.
 HIDDEN_RANDOMNESS = ("Random", "TruncatedNormal", "Multinomial")
@@ -31,7 +30,7 @@ class Stepper:
         self.batch_size, self.accumulate = settings.train.batch_size, settings.train.accumulate
         self.rows_per_step = min(self.batch_size * self.accumulate, len(split))
         self.feed = make_feed(split.x, self.rows_per_step)
-        self.augmenter = None
+        self.replicas, self.augmenter = replicas_for(settings.train.strategy), None
         if settings.augment.is_on:
             self.augmenter = Augmenter(settings.augment, settings.seed, network.sample)
         with tf.device("CPU"):
@@ -112,7 +111,7 @@ class Stepper:
     def _batch(
         self, learning: list[tf.Variable], x: tf.Tensor, targets: tf.Tensor, share: Any = None
     ) -> tuple[Gradients, Sums]:
-        def gradients(x: tf.Tensor, targets: tf.Tensor) -> tuple[Gradients, Sums]:
+        def gradients(x: tf.Tensor, targets: tf.Tensor, share: Any) -> tuple[Gradients, Sums]:
             with tf.GradientTape() as tape:
                 outputs = self.network.outputs(x, training=True)
                 loss, sums = self.objective.measure(outputs, targets, training=True)
@@ -122,7 +121,7 @@ class Stepper:
 
         if uses_xla(self.network.core):
             gradients = tf.function(gradients, jit_compile=True, autograph=False)
-        return gradients(x, targets)
+        return self.replicas.summed(gradients, x, targets, share)
 
     def _accumulated(
         self, learning: list[tf.Variable], x: tf.Tensor, targets: tf.Tensor

@@ -29,12 +29,12 @@ def built(plan: Plan) -> Iterator[tuple[Network, str]]:
     train = plan.settings.train
     threads = joblib.cpu_count() if train.threads == "auto" else train.threads
     with explaining_failures(), contextlib.ExitStack() as sessions:
-        sessions.enter_context(runtime.session(threads, train.deterministic))
+        sessions.enter_context(runtime.session(threads, train))
         network = Network(plan)
         choice, how = tuning.choose(network)
         plan = plan.having({"train.precision": choice.precision, "train.threads": choice.threads})
         if choice.threads != threads:
-            sessions.enter_context(runtime.session(choice.threads, train.deterministic))
+            sessions.enter_context(runtime.session(choice.threads, train))
             network = Network(plan)
         network.plan = plan
         yield network, how
@@ -69,6 +69,7 @@ def header(stepper: Stepper, how_chosen: str) -> list[str]:
         *network.remarks,
     ]
     device = f"{runtime.describe_device(int(settings.train.threads))}, {settings.train.precision}"
+    device += f", {stepper.replicas.count} replicas" * (settings.train.strategy != "none")
     return [
         f"Data    {settings.data.name}: {network.data.describe()}"
         + f"; augment {settings.augment.name}".replace("none", "as set") * settings.augment.is_on,

@@ -8,9 +8,9 @@ import os
 import platform
 import time
 import timeit
-from pathlib import Path
 from typing import NamedTuple
 
+import filelock
 import joblib
 import numpy as np
 import tensorflow as tf
@@ -45,18 +45,33 @@ def choose(network: Network) -> tuple[Choice, str]:
     precisions = ["float32", "bfloat16"] if train.precision == "auto" else [train.precision]
     halvings = [cores >> shift for shift in range(1 if runtime.gpus() else cores.bit_length())]
     counts = halvings if train.threads == "auto" else [train.threads]
-    if len(precisions) * len(counts) == 1:
+    # Several workers could each measure something else.
+    if len(precisions) * len(counts) == 1 or train.strategy != "none":
         return Choice(precisions[0], counts[0]), ""
-    memory = _memory_file(network, precisions, counts)
+    if not (siblings := network.plan.siblings):
+        return _fastest(network, precisions, counts, runs=1)
+    shared = siblings.folder / f"{_digest(_shapes(network), precisions)}.json"
+    shared.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(shared.with_suffix(".lock")):
+        if not shared.exists():
+            files.write_json(shared, _fastest(network, precisions, counts, siblings.count)[0])
+    return Choice(json.loads(shared.read_text())[0], counts[0]), "settled for the sweep"
+
+
+def _fastest(
+    network: Network, precisions: list[str], counts: list[int], runs: int
+) -> tuple[Choice, str]:
+    job = (_shapes(network), network.plan.settings.train.batch_size, precisions, counts)
+    memory = files.cache_folder() / "tuning" / f"{_digest(_machine(), job)}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         return Choice(**json.loads(memory.read_text())), "remembered as the fastest here"
     step = _guess_seconds_per_step(network)
     measuring = 1.2 + 0.04 * len(network.anatomy.calls) + 25 * step
-    if LIKELY_GAIN * step * network.plan.timeline.total < measuring:
+    if LIKELY_GAIN * step * network.plan.timeline.total * runs < measuring:
         return Choice(precisions[0], counts[0]), "too short a run to measure others"
     if len(precisions) > 1 and not _multiplies_faster_in_bfloat16():
         precisions = precisions[:1]
-    counts = [count for count in counts if count == cores or step / count < HEAVY_STEP] or counts
+    counts = [counts[0], *(count for count in counts[1:] if step / count < HEAVY_STEP)]
     choice = Choice(precisions[0], counts[0])
     if len(precisions) * len(counts) > 1:
         choice = _measure(network, precisions, counts)
@@ -88,7 +103,7 @@ def _measure(network: Network, precisions: list[str], counts: list[int]) -> Choi
     seconds: dict[Choice, float] = {}
     for threads in counts:
         best_before = min(seconds.values(), default=math.inf)
-        with runtime.session(threads, plan.settings.train.deterministic):
+        with runtime.session(threads, plan.settings.train):
             timed = _time_steps(Network(plan), precisions)
         seconds |= {Choice(precision, threads): took for precision, took in timed.items()}
         if min(timed.values()) > best_before:
@@ -129,19 +144,19 @@ def _run(stepper: Stepper, steps: int) -> float:
     return (time.perf_counter() - started) / steps
 
 
-def _memory_file(network: Network, precisions: list[str], counts: list[int]) -> Path:
+def _shapes(network: Network) -> object:
     layers = [
         (type(call.layer).__name__, [x.shape for x in call.inputs], call.layer.trainable)
         for call in network.anatomy.calls
     ]
-    weights = [weight.shape for weight in network.core.weights]
-    machine = (
-        platform.node(),
-        platform.machine(),
-        runtime.describe_device(joblib.cpu_count()),
-        tf.__version__,
-        sorted(item for item in os.environ.items() if "DNN" in item[0]),
-    )
-    job = (network.plan.settings.train.batch_size, precisions, counts)
-    key = hashlib.sha256(repr((layers, weights, machine, job)).encode()).hexdigest()
-    return files.cache_folder() / "tuning" / f"{key[:32]}.json"
+    return layers, [weight.shape for weight in network.core.weights]
+
+
+def _machine() -> object:
+    device = runtime.describe_device(joblib.cpu_count())
+    switches = sorted(item for item in os.environ.items() if "DNN" in item[0])
+    return platform.node(), platform.machine(), device, tf.__version__, switches
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

@@ -13,6 +13,7 @@ from stepwell.schema.data import AnyData
 from stepwell.schema.model import AnyModel
 from stepwell.schema.optimizer import AnyOptimizer
 from stepwell.schema.scheduler import AnyScheduler
+from stepwell.schema.search import AnySearch
 from stepwell.schema.train import Paths, Train
 from stepwell.schema.values import Section, Seed, UnknownKey, show
 
@@ -28,6 +29,8 @@ class Settings(Section):
     train: Train
     callbacks: Callbacks = Field(default_factory=lambda: Callbacks.model_validate({}))
     paths: Paths
+    # It is about the sweep, so no run's config.yaml holds it.
+    search: AnySearch = Field(discriminator="name", exclude=True)
 
     def tree(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, warnings=False)

@@ -67,6 +67,8 @@ class Train(Section):
     """The share of each training label that is spread over all classes."""
     deterministic: bool
     """Use TensorFlow's deterministic ops. A GPU needs this to repeat a run bit for bit."""
+    strategy: Annotated[str, one_of("none", "mirrored", "multi_worker")]
+    """Share each batch among this machine's devices, or among the workers in `TF_CONFIG`."""
     time_limit: Duration | None
     """Save and exit with status 75 after this long (`90s`, `2h`), counted per invocation."""
     checkpoint_every: Duration

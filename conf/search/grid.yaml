@@ -1,0 +1,3 @@
+name: grid
+workers: auto
+keep: null
