@@ -22,3 +22,8 @@ def train(overrides: Sequence[str] = ()) -> dict[str, Any]:
     """
     # Imported by name: every module imports this package, which must not import them back.
     return import_module("stepwell.commands.train").train(overrides)
+
+
+def load(run: str | Path, trust_code: bool = False) -> Any:
+    """The best model of a run or sweep, whose `predict` does what `stepwell predict` does."""
+    return import_module("stepwell.commands.predict").load(run, trust_code)

@@ -14,6 +14,10 @@ COMMANDS = {
     "inspect": "Show how the data was read",
     "schedule": "Show the learning-rate curve before training",
     "find-lr": "Run a learning-rate range test and suggest optimizer.lr",
+    "evaluate": "Score the best model, on the run's data or on other data",
+    "predict": "Write a CSV of predictions",
+    "export": "Write the model as LiteRT, ONNX, SavedModel or .h5, and check it",
+    "report": "Write report.html for a run, several runs or a sweep",
 }
 USAGE = "\n".join(
     [

@@ -90,13 +90,13 @@ def short_path(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
+def cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+    return "" if value is None else str(value)
+
+
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
-    cells = [list(rows[0])] + [
-        [
-            "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell)
-            for cell in row.values()
-        ]
-        for row in rows
-    ]
+    cells = [list(rows[0])] + [list(map(cell, row.values())) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 import platformdirs
 
 from stepwell.errors import InputError
+
+PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?")
 
 
 @contextlib.contextmanager
@@ -56,7 +59,7 @@ def write_json(path: Path, value: Any) -> None:
 def spreadsheet_text(cell: Any) -> Any:
     """`cell`, marked as text if a spreadsheet would run it as a formula."""
     is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if is_formula and not PLAIN_NUMBER.fullmatch(cell) else cell
 
 
 def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:

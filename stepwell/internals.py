@@ -72,6 +72,13 @@ def shared_random_state() -> keras.Variable:
     return global_seed_generator().state
 
 
+def frozen(function: Any) -> Any:
+    """The concrete function with its variables as constants, which LiteRT's converter needs."""
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    return convert_variables_to_constants_v2(function, lower_control_flow=False)
+
+
 def is_deterministic() -> bool:
     return config.is_op_determinism_enabled()
 

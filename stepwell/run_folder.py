@@ -106,6 +106,7 @@ class RunFolder(Folder):
             self.report,
             self.log,
         ]
+        also = (*also, "curves.png", "confusion.png")
         self._refuse_to_replace([*ours, *(self.path / name for name in also)], "run")
 
     def read_summary(self) -> dict[str, Any]:

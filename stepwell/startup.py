@@ -1,11 +1,14 @@
 """Importing TensorFlow, without its start-up noise."""
 
+import contextlib
 import importlib
 import os
 import re
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
+from typing import IO
 
 from stepwell.errors import InputError
 
@@ -25,15 +28,22 @@ def load_tensorflow() -> None:
         raise InputError(f"stepwell needs Keras on TensorFlow, but it was imported on {backend}")
 
 
-def _import_quietly(module: str) -> None:
-    """Some lines come from C++ before any log level applies, so only the descriptor stops them."""
+@contextlib.contextmanager
+def hushed() -> Iterator[IO[bytes]]:
+    """Catch standard error in a file. C++ writes some lines before any log level applies."""
     with tempfile.TemporaryFile() as caught:
         stderr = os.dup(2)
         os.dup2(caught.fileno(), 2)
         try:
-            importlib.import_module(module)
+            yield caught
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
-            caught.seek(0)
-            os.write(2, b"".join(line for line in caught if not LOG_LINE.match(line)))
+
+
+def _import_quietly(module: str) -> None:
+    with hushed() as caught:
+        importlib.import_module(module)
+        caught.seek(0)
+        others = [line for line in caught if not LOG_LINE.match(line)]
+    os.write(2, b"".join(others))

@@ -19,15 +19,25 @@ def split_file_reference(reference: str) -> tuple[str, str] | None:
     return (file, name) if file.endswith(".py") else None
 
 
-def load(key: str, reference: str) -> Callable[..., Any]:
+def _module_and_name(key: str, reference: str) -> tuple[ModuleType, str, str]:
     in_file = split_file_reference(reference)
     source, name = in_file or reference.replace(":", ".").rpartition(".")[::2]
     if not source or name == "py":
         raise InputError(f"{key} must be file.py:name or an import path, got '{reference}'")
     try:
-        module = _run_file(Path(source)) if in_file else _import(source)
+        return _run_file(Path(source)) if in_file else _import(source), source, name
     except Exception as error:
         raise InputError(f"{key}: cannot import {source}. {blame(error)}") from error
+
+
+def names_beside(key: str, reference: str) -> dict[str, Any]:
+    """The classes and functions of the module that `reference` points into."""
+    module = _module_and_name(key, reference)[0]
+    return {name: value for name, value in vars(module).items() if callable(value)}
+
+
+def load(key: str, reference: str) -> Callable[..., Any]:
+    module, source, name = _module_and_name(key, reference)
     if not callable(getattr(module, name, None)):
         names = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
         raise InputError(

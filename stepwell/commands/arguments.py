@@ -1,4 +1,4 @@
-"""The arguments of the commands that compose a config and draw a chart."""
+"""The arguments that several commands share."""
 
 import argparse
 from collections.abc import Sequence
@@ -26,3 +26,12 @@ def parse(
     flags = parser.parse_intermixed_args(arguments)
     check_output(flags.output)
     return flags, Composer(flags.config_dir)
+
+
+def model_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"stepwell {command}", description=description)
+    parser.add_argument("run", metavar="RUN", help="a run's or sweep's folder, or `last`")
+    parser.add_argument(
+        "--trust-code", action="store_true", help="run the Python code that the run names"
+    )
+    return parser

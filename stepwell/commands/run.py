@@ -12,7 +12,8 @@ from stepwell.commands.provenance import provenance
 from stepwell.config.job import Job
 from stepwell.data.dataset import Dataset
 from stepwell.engine.plan import Judge, Plan, Siblings, make_plan
-from stepwell.errors import InputError
+from stepwell.errors import InputError, describe
+from stepwell.run_folder import RunFolder
 
 
 @dataclass
@@ -129,6 +130,21 @@ class Invocation:
         for note in notes:
             console.note(note)
         renew = bool(earlier and state and self.may_change_config and earlier.is_finished)
-        return job.run(
-            lambda: outcome.fit_and_record(fitting, summary, state, renew), is_new=not earlier
-        )
+        try:
+            return job.run(
+                lambda: outcome.fit_and_record(fitting, summary, state, renew), is_new=not earlier
+            )
+        finally:
+            # A sweep has one report for all its trials, and a run that is stopping has no time.
+            if summary["status"] in ("finished", "failed") and not self.siblings:
+                _report(folder)
+
+
+def _report(folder: RunFolder) -> None:
+    from stepwell.commands.report import report_on
+
+    try:
+        report_on(folder, folder.report)
+        console.say(f"Report  {console.short_path(folder.report)}")
+    except Exception as error:
+        console.note(f"the run is saved, but its report is not. {describe(error)}")

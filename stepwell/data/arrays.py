@@ -15,32 +15,39 @@ SPLIT_SPELLINGS = {name: name for name in SPLITS} | {"valid": "val", "validation
 
 
 def read_npz(settings: ArraysData) -> Dataset:
-    if not zipfile.is_zipfile(settings.path):
-        raise InputError(
-            f"data.path: {settings.path} is not an .npz file. "
-            "Write one with numpy.savez(path, x_train=..., y_train=...)."
-        )
-    try:
-        with np.load(settings.path, allow_pickle=False) as archive:
-            names = _array_names(list(archive))
-            arrays = {name: archive[stored] for name, stored in names.items()}
-            unused = [stored for stored in archive if stored not in names.values()]
-    except (ValueError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"data.path: cannot read {settings.path}: {error}. Arrays must hold numbers or text, "
-            "not Python objects: convert them with .astype(float) or .astype(str)."
-        ) from error
-    splits = {s: Split(arrays[f"x_{s}"], arrays[f"y_{s}"]) for s in SPLITS if f"x_{s}" in arrays}
+    splits, unused = read_splits(settings.path, needed=("train",))
     dataset = from_arrays(splits, settings, settings.task)
     notes = [f"these arrays are not used: {', '.join(unused)}"] if unused else []
     return replace(dataset, notes=dataset.notes + notes)
 
 
-def _array_names(stored: list[str]) -> dict[str, str]:
+def read_splits(path: str, needed: tuple[str, ...]) -> tuple[dict[str, Split], list[str]]:
+    """The splits in an `.npz` file, and the names of its other arrays."""
+    if not zipfile.is_zipfile(path):
+        raise InputError(
+            f"data.path: {path} is not an .npz file. "
+            "Write one with numpy.savez(path, x_train=..., y_train=...)."
+        )
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            names = _array_names(list(archive), needed)
+            arrays = {name: archive[stored] for name, stored in names.items()}
+            unused = [stored for stored in archive if stored not in names.values()]
+    except (ValueError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"data.path: cannot read {path}: {error}. Arrays must hold numbers or text, "
+            "not Python objects: convert them with .astype(float) or .astype(str)."
+        ) from error
+    return {
+        s: Split(arrays[f"x_{s}"], arrays[f"y_{s}"]) for s in SPLITS if f"x_{s}" in arrays
+    }, unused
+
+
+def _array_names(stored: list[str], needed: tuple[str, ...]) -> dict[str, str]:
     """`x_val` and its kin, each with the name that the file has it under."""
     spellings = {f"{a}_{word}": f"{a}_{s}" for a in "xy" for word, s in SPLIT_SPELLINGS.items()}
     names = {spellings[name.lower()]: name for name in stored if name.lower() in spellings}
-    for split in {"train"} | {name[2:] for name in names}:
+    for split in {*needed, *(name[2:] for name in names)} or {"test"}:
         for name in (f"x_{split}", f"y_{split}"):
             if name not in names:
                 unused = set(stored) - set(names.values())

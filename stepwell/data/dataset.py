@@ -78,6 +78,16 @@ class Dataset:
     def num_outputs(self) -> int:
         return self.train.y.shape[1] if self.classes is None else len(self.classes)
 
+    def raw(self, x: np.ndarray) -> np.ndarray | dict[str, np.ndarray]:
+        """Rows of `x` as the saved model takes them."""
+        columns = {
+            c.name: np.array(["", *c.vocabulary], object)[cells.astype(int)]
+            if c.vocabulary
+            else cells
+            for c, cells in zip(self.features, x.T, strict=False)
+        }
+        return columns or x
+
     def describe(self) -> str:
         sizes = ", ".join(f"{len(self.splits[s]):,} {s}" for s in SPLITS if s in self.splits)
         shape = "×".join(map(str, self.input_shape))

@@ -14,14 +14,16 @@ from stepwell.schema.data import ImagesData
 MOST_UNREADABLE = 0.1
 
 
-def read_images(settings: ImagesData) -> Dataset:
-    source = Path(settings.path)
-    if source.is_dir():
-        photos, notes = find_photos(settings)
-    else:
-        from stepwell.data.image_lists import list_photos
+def photos_in(settings: ImagesData) -> tuple[list[Photo], list[str]]:
+    if Path(settings.path).is_dir():
+        return find_photos(settings)
+    from stepwell.data.image_lists import list_photos
 
-        photos, notes = list_photos(settings)
+    return list_photos(settings)
+
+
+def read_images(settings: ImagesData) -> Dataset:
+    source, (photos, notes) = Path(settings.path), photos_in(settings)
     # Decoding takes long, so what the names alone can show is refused first.
     _labels(photos, np.arange(len(photos)))
     pixels, faults = photo_cache.decoded(source, [photo.path for photo in photos], settings.size)

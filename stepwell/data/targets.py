@@ -47,7 +47,7 @@ def as_values(targets: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def as_classes(targets: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[str]]:
     """Class numbers for every split, and the class names, which come from the training split."""
-    labels = {name: _labels(name, y) for name, y in targets.items()}
+    labels = {name: labels_in(name, y) for name, y in targets.items()}
     classes = np.unique(labels["train"])
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise InputError(
@@ -61,7 +61,7 @@ def as_classes(targets: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], l
     return numbers, [str(name) for name in classes]
 
 
-def _labels(split: str, y: np.ndarray) -> np.ndarray:
+def labels_in(split: str, y: np.ndarray) -> np.ndarray:
     if is_one_hot(y):
         return y.argmax(axis=1)
     if y.size != len(y):

@@ -28,12 +28,11 @@ def raw_columns(columns: list[Column], taken: str) -> tuple[dict[str, Any], kera
     """An input for each column, and the matrix that `Dataset` holds, made from them."""
     dtypes = ["string" if column.kind == "category" else "float32" for column in columns]
     cells = [keras.Input((), dtype=dtype) for dtype in dtypes]
-    parts = [
-        ops.cast(layers.StringLookup(vocabulary=list(c.vocabulary), oov_token="")(x), "float32")
-        if c.kind == "category"
-        else x
-        for c, x in zip(columns, cells, strict=True)
-    ]
+    parts = list(cells)
+    for at, column in enumerate(columns):
+        if words := list(column.vocabulary):
+            lookup = layers.StringLookup(vocabulary=words, oov_token="", name=f"categories_{at}")
+            parts[at] = ops.cast(lookup(cells[at]), "float32")
     # A model of its own, so that its layers' names cannot clash with a column's.
     reader = keras.Model(cells, ops.stack(parts, axis=1), name="stepwell_cells")
     inputs = {}
@@ -42,6 +41,11 @@ def raw_columns(columns: list[Column], taken: str) -> tuple[dict[str, Any], kera
         name = column.name if is_allowed else f"stepwell_column_{at}"
         inputs[column.name] = keras.Input((), dtype=dtype, name=name)
     return inputs, reader(list(inputs.values()))
+
+
+def vocabulary_in(saved: keras.Model, at: int) -> tuple[str, ...]:
+    lookup = saved.get_layer("stepwell_cells").get_layer(f"categories_{at}")
+    return tuple(map(str, lookup.get_vocabulary()[1:]))
 
 
 def category_counts(data: Dataset) -> list[int]:

@@ -18,6 +18,7 @@ from stepwell.engine.range_test import RangeTest, run_range_test
 from stepwell.engine.steps import Stepper
 from stepwell.engine.user_model import check_saving
 from stepwell.errors import StepwellError, TrainingFailed, describe
+from stepwell.reports import predictions
 from stepwell.schema.model import CustomModel
 
 OUT_OF_MEMORY = (MemoryError, tf.errors.ResourceExhaustedError)
@@ -103,13 +104,15 @@ def notes(stepper: Stepper) -> list[str]:
 def describe_inputs(loop: Loop) -> None:
     """Write what a user of the saved model needs to know."""
     folder, data = loop.hooks.checkpoint.paths["last"].parent, loop.plan.data
+    sample = loop.network.sample
     inputs: list[dict[str, Any]] = [
         {"name": "inputs", "shape": data.input_shape, "dtype": loop.network.dtype}
+        | {"range": [float(sample.min()), float(sample.max())]}
     ]
     if data.columns:
         inputs = [
             {"name": c.name, "shape": (), "dtype": "string" if c.vocabulary else "float32"}
-            | {"kind": c.kind, "style": c.style}
+            | {"kind": c.kind, "style": c.style, "why": c.why}
             for c in data.features
         ]
     files.write_json(folder / "inputs.json", inputs)
@@ -128,10 +131,12 @@ def score(loop: Loop) -> dict[str, Any]:
     checkpoint.flush()
     loop.network.saved.set_weights(snapshot.weights)
     metrics: dict[str, float | None] = {}
+    outputs: dict[str, Any] = {}
     for split in ("val", "test"):
         if split in loop.plan.data.splits:
-            found, _ = loop.scorer.score(loop.plan.data.splits[split])
+            found, outputs[split] = loop.scorer.score(loop.plan.data.splits[split])
             metrics |= {f"{split}_{k}": v if math.isfinite(v) else None for k, v in found.items()}
+    predictions.save(loop.folder.predictions, loop.plan.data, outputs)
     path = checkpoint.paths[name].relative_to(loop.folder.path)
     return {"model": path.as_posix(), "model_epoch": snapshot.epoch, "metrics": metrics}
 

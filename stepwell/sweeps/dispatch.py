@@ -139,6 +139,11 @@ class Dispatcher:
         state = self.state
         curves.write_hparams(state.folder, state.trials, state.summaries)
         leaderboard.show(state.folder, state.rows(), state.monitor)
+        if not self.stop:
+            from stepwell.reports.pages import write_sweep
+
+            write_sweep(state.folder, state.folder.report)
+            console.say(f"Report  {console.short_path(state.folder.report)}")
         statuses = [state.status(trial) for trial in state.trials]
         if failed := [t.number for t in state.trials if state.status(t) == "failed"]:
             console.say(

@@ -67,7 +67,7 @@ def as_table(rows: Sequence[Row], monitor: Monitor) -> list[dict[str, Any]]:
         line: dict[str, Any] = {"trial": row.best.number, "status": row.status}
         for key in keys:
             some = [t for t in in_order if t in row.trials] if key in REPEAT_KEYS else [row.best]
-            line[key] = _cell(" ".join(dict.fromkeys(t.swept.get(key, "") for t in some)))
+            line[key] = " ".join(dict.fromkeys(t.swept.get(key, "") for t in some))
         line[monitor.name] = row.means.get(monitor.name)
         if has_repeats:
             values = row.scores.get(monitor.name, [])
@@ -75,11 +75,6 @@ def as_table(rows: Sequence[Row], monitor: Monitor) -> list[dict[str, Any]]:
             line["trials"] = " ".join(map(str, sorted(trial.number for trial in row.trials)))
         table.append(line | {"val_loss": row.means.get("val_loss")})
     return table
-
-
-def _cell(text: str) -> str | float:
-    """A negative number must stay a number in a spreadsheet."""
-    return float(text) if text[:1] == "-" and text[1:].replace(".", "", 1).isdigit() else text
 
 
 def winner(rows: Sequence[Row], monitor: Monitor) -> Trial | None:
