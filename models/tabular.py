@@ -15,6 +15,7 @@ def tabular(
     dropout: float,
     bins: int,
     embedding: int,
+    penalty: float,
     interactions: bool,
 ) -> keras.Model:
     """A linear model, and dense layers beside it, on a row of numbers followed by category ids.
@@ -23,7 +24,7 @@ def tabular(
     """
     count = numbers.shape[1]
     inputs = keras.Input((count + len(categories),))
-    features, pairs = [], []
+    features, terms = [], []
     if count:
         features += [inputs[:, :count], *_ramps(inputs, numbers, bins)]
     if categories:
@@ -31,17 +32,25 @@ def tabular(
         starts = np.cumsum([0, *categories[:-1]], dtype=np.int32)
         ids = ops.add(ops.cast(inputs[:, count:], "int32"), starts)
         vectors = layers.Embedding(sum(categories), embedding, name="categories")(ids)
+        if penalty:
+            vectors = layers.ActivityRegularization(l2=penalty)(vectors)
         features.append(layers.Flatten()(vectors))
         if interactions:
             # Rendle's identity: the sum over all pairs, in linear time.
             twice = ops.square(ops.sum(vectors, axis=1)) - ops.sum(ops.square(vectors), axis=1)
-            pairs.append(twice)
+            if num_outputs > 1:
+                features.append(twice)
+            else:
+                # A learned weight on the products could grow until it undid their decay.
+                terms.append(ops.sum(twice, axis=1, keepdims=True) / 2)
     x = direct = layers.Concatenate()(features)
     for width in hidden:
         x = layers.Dropout(dropout)(layers.Dense(width, activation="relu")(x))
-    x = layers.Concatenate()([direct, *pairs, *[x] * bool(hidden)])
+    x = layers.Concatenate()([direct, *[x] * bool(hidden)])
     head = layers.Dense(num_outputs, kernel_initializer=keras.initializers.VarianceScaling(0.1))
-    return keras.Model(inputs, head(x), name="tabular")
+    return keras.Model(
+        inputs, layers.Add()([head(x), *terms]) if terms else head(x), name="tabular"
+    )
 
 
 def _ramps(inputs: Tensor, numbers: np.ndarray, bins: int) -> list[Tensor]:

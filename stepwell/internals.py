@@ -73,7 +73,7 @@ def shared_random_state() -> keras.Variable:
 
 
 def frozen(function: Any) -> Any:
-    """The concrete function with its variables as constants, which LiteRT's converter needs."""
+    """The concrete function with its variables as constants, which the converters need."""
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     return convert_variables_to_constants_v2(function, lower_control_flow=False)

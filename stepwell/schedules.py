@@ -12,7 +12,7 @@ from stepwell.schema import Settings
 from stepwell.schema import scheduler as schema
 
 # For each model: the steps to aim at, and the fewest and most epochs.
-AUTO_EPOCHS = {"pretrained": (400, 4, 30), "tabular": (20_000, 10, 100), "other": (20_000, 10, 30)}
+AUTO_EPOCHS = {"pretrained": (500, 5, 30), "tabular": (20_000, 10, 100), "other": (20_000, 10, 30)}
 
 
 @dataclass(frozen=True)

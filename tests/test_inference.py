@@ -93,7 +93,7 @@ def test_a_runs_own_code_runs_only_when_trusted(train):
         """
         import pathlib, sys
         from stepwell import cli
-        sys.path.append(sys.argv[3])
+        sys.path.insert(0, sys.argv[3])
         sys.stderr = sys.stdout
         for run in sys.argv[1:3]:
             assert cli.main(["evaluate", run]) == 2 and cli.main(["report", run]) == 0

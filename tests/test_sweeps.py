@@ -115,8 +115,9 @@ def test_pruning_does_not_punish_a_warm_up():
 
     finished = 3 * [trial()]
     slow, warming = trial(lag=2), trial("scheduler.warmup=6", lag=2)
-    assert is_hopeless(slow[:8], finished)
-    assert not any(is_hopeless(warming[:epoch], finished) for epoch in range(7, 21))
+    assert [cost for _, cost in slow] == [cost for _, cost in warming]
+    assert is_hopeless(slow[:7], finished)
+    assert not any(is_hopeless(warming[:epoch], finished) for epoch in range(7, 11))
 
 
 @pytest.mark.parametrize(

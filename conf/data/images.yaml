@@ -7,7 +7,7 @@ defaults:
 data:
   name: images
   path: ???
-  image_size: 160
+  image_size: 192
   class_level: first
   target: null
   group: null

@@ -200,7 +200,8 @@ class Network:
 
     def _target_units(self) -> tuple[np.ndarray, np.ndarray]:
         """The shift and scale that take the core's outputs to the targets' own units."""
-        is_free = self.ending == "linear" and not self.keeps_weights
+        is_own = isinstance(self.plan.settings.model, CustomModel)
+        is_free = not is_own or (self.ending == "linear" and not self.keeps_weights)
         if self.data.classes or not is_free or self.plan.settings.data.normalize == "none":
             return np.zeros(self.width), np.ones(self.width)
         return shift_and_scale(self.data.train.y, "standard", per_feature=True)

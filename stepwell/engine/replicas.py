@@ -37,7 +37,8 @@ def replicas_for(strategy: str) -> "Replicas":
     if strategy == "none":
         return Replicas(None)
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return Replicas(tf.distribute.MirroredStrategy([device.name for device in devices]))
+    names, onto_first = [device.name for device in devices], tf.distribute.ReductionToOneDevice()
+    return Replicas(tf.distribute.MirroredStrategy(names, onto_first))
 
 
 class Replicas:
@@ -67,9 +68,15 @@ class Replicas:
             gradients, sums = differentiate(tf.gather(x, own), tf.gather(targets, own), weight)
             found = {at: g for at, g in enumerate(gradients) if g is not None}
             self._weights = len(gradients)
-            return context.all_reduce("SUM", (found, {k: v * counts for k, v in sums.items()}))
+            own_part = found, {name: value * counts for name, value in sums.items()}
+            return context.all_reduce("SUM", own_part) if self.spans_processes else own_part
 
-        found, sums = self.strategy.experimental_local_results(self.strategy.run(on_replica))[0]
+        parts = self.strategy.run(on_replica)
+        if self.spans_processes:
+            found, sums = self.strategy.experimental_local_results(parts)[0]
+        else:
+            add_up = functools.partial(self.strategy.reduce, "SUM", axis=None)
+            found, sums = tf.nest.map_structure(add_up, parts)
         return [found.get(at) for at in range(self._weights)], sums
 
     def gathered(self, values: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ from stepwell.inference.trained import Trained
 
 Runner = Callable[[Inputs], np.ndarray]
 
+ONNX_OPSET = 17
+
 
 @dataclass(frozen=True)
 class Format:
@@ -36,8 +38,9 @@ class Format:
             )
 
 
-def _forward(trained: Trained) -> Any:
-    return tf.function(lambda x: trained.model(x, training=False), input_signature=[trained.spec])
+def _frozen(trained: Trained) -> Any:
+    forward = tf.function(lambda x: trained.model(x, training=False), autograph=False)
+    return internals.frozen(forward.get_concrete_function(trained.spec))
 
 
 def _write_saved_model(trained: Trained, path: Path, _: object) -> None:
@@ -50,9 +53,7 @@ def _load_saved_model(trained: Trained, path: Path) -> Runner:
 
 
 def _write_litert(trained: Trained, path: Path, calibration: Iterable[Inputs] | None) -> None:
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [internals.frozen(_forward(trained).get_concrete_function())]
-    )
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([_frozen(trained)])
     if calibration:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = lambda: (
@@ -86,7 +87,16 @@ def _load_litert(trained: Trained, path: Path) -> Runner:
 
 
 def _write_onnx(trained: Trained, path: Path, _: object) -> None:
-    trained.model.export(str(path), "onnx", verbose=False, input_signature=[trained.spec])
+    import tf2onnx
+
+    # Keras' own export makes a Normalization's constants into inputs.
+    frozen = _frozen(trained)
+    names = [[tensor.name for tensor in some] for some in (frozen.inputs, frozen.outputs)]
+    plain = {name: name.removesuffix(":0") for name in names[0]} | {names[1][0]: "outputs"}
+    model, _ = tf2onnx.convert.from_graph_def(
+        frozen.graph.as_graph_def(), "stepwell", *names, tensors_to_rename=plain, opset=ONNX_OPSET
+    )
+    path.write_bytes(model.SerializeToString())
 
 
 def _load_onnx(trained: Trained, path: Path) -> Runner:
@@ -114,7 +124,7 @@ LITERT = (_write_litert, _load_litert, "litert", ("ai_edge_litert",), TEXT)
 FORMATS = {
     "litert": Format("model.tflite", *LITERT),
     "litert-int8": Format("model-int8.tflite", *LITERT, is_quantised=True),
-    "onnx": Format("model.onnx", _write_onnx, _load_onnx, "onnx", ("tf2onnx", "onnxruntime")),
+    "onnx": Format("model.onnx", _write_onnx, _load_onnx, "onnx", ("tf2onnx", "onnxruntime"), TEXT),
     "saved_model": Format("saved_model", _write_saved_model, _load_saved_model),
     "h5": Format("model.h5", lambda trained, path, _: trained.model.save(path), _load_h5),
 }

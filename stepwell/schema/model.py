@@ -8,6 +8,7 @@ from stepwell.schema.values import (
     Count,
     CountFromZero,
     Length,
+    NotNegative,
     Number,
     OneOrMore,
     Positive,
@@ -93,6 +94,8 @@ class Tabular(Section):
     """Each number is also spread over this many ramps between its quantiles."""
     embedding: Count
     """The length of each category's vector."""
+    penalty: NotNegative
+    """The weight in the loss of the squared length of each vector that a row uses."""
     interactions: bool
     """Add the dot product of each pair of categories' vectors, as for users and items."""
 
