@@ -38,11 +38,11 @@ def scratch_folder():
     return folder
 
 
-def fashion_subset(fashion, rows, folder):
-    path = Path(folder, f"fashion-{rows}.npz")
+def fashion_subset(fashion, rows, folder, held_out=VALIDATION_ROWS):
+    path = Path(folder, f"fashion-{rows}-{held_out}.npz")
     if not path.exists():
         x, y = (read_idx(next(fashion.glob(f"train-{kind}*"))) for kind in ("images", "labels"))
-        x, val = x[..., None], slice(-VALIDATION_ROWS, None)
+        x, val = x[..., None], slice(-held_out, None)
         np.savez(path, x_train=x[:rows], y_train=y[:rows], x_val=x[val], y_val=y[val])
     return path
 

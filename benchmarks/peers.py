@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 
-def with_keras(job, data, tuned):
+def with_keras(job, data, tuned, rate=1e-3, weight_decay=0.01):
     import keras
 
     if tuned:
@@ -18,7 +18,7 @@ def with_keras(job, data, tuned):
     build = getattr(importlib.import_module("benchmarks.keras_nets"), job.net)
     model = build(data["x_train"].shape[1:], 10)
     model.compile(
-        keras.optimizers.AdamW(1e-3, weight_decay=0.01),
+        keras.optimizers.AdamW(rate, weight_decay),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
         steps_per_execution=25 if tuned else 1,
