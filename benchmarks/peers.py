@@ -4,16 +4,21 @@ import argparse
 import csv
 import importlib
 import math
+import os
 import time
 from pathlib import Path
 
 import numpy as np
 
+# Where the processor only imitates bfloat16, nobody who tunes would use it.
+CPU = Path("/proc/cpuinfo")
+HAS_BFLOAT16 = CPU.exists() and "bf16" in CPU.read_text() and not os.getenv("ONEDNN_MAX_CPU_ISA")
+
 
 def with_keras(job, data, tuned, rate=1e-3, weight_decay=0.01):
     import keras
 
-    if tuned:
+    if tuned and HAS_BFLOAT16:
         keras.config.set_dtype_policy("mixed_bfloat16")
     build = getattr(importlib.import_module("benchmarks.keras_nets"), job.net)
     model = build(data["x_train"].shape[1:], 10)
@@ -52,7 +57,7 @@ def with_torch(job, data, tuned):
     y, val_y = (torch.from_numpy(data[k]).long() for k in ("y_train", "y_val"))
 
     def logits(images):
-        with torch.autocast("cpu", torch.bfloat16, enabled=tuned):
+        with torch.autocast("cpu", torch.bfloat16, enabled=tuned and HAS_BFLOAT16):
             return model((images / 255).contiguous(memory_format=layout)).float()
 
     for _ in range(job.epochs):

@@ -1,4 +1,4 @@
-"""`stepwell predict` on 10,000 photos, beside `image_dataset_from_directory` and `model.predict`."""
+"""`stepwell predict` on 10,000 photos, beside Keras' own reader and `model.predict`."""
 
 import argparse
 import itertools

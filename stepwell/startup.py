@@ -1,6 +1,7 @@
 """Importing TensorFlow, without its start-up noise."""
 
 import contextlib
+import gc
 import importlib
 import os
 import re
@@ -41,9 +42,23 @@ def hushed() -> Iterator[IO[bytes]]:
             os.close(stderr)
 
 
+@contextlib.contextmanager
+def _no_collecting() -> Iterator[None]:
+    """TensorFlow's million objects live for good. Scanning them again and again takes seconds."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
+
+
 def _import_quietly(module: str) -> None:
     with hushed() as caught:
-        importlib.import_module(module)
+        with _no_collecting():
+            importlib.import_module(module)
         caught.seek(0)
         others = [line for line in caught if not LOG_LINE.match(line)]
     os.write(2, b"".join(others))

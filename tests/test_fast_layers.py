@@ -39,12 +39,34 @@ CASES = {
         lambda: [layers.Dense(4), layers.ReLU(), layers.MaxPooling2D(3, 2, "same")],
     ),
     "depthwise": (IMAGES, lambda: [layers.Dense(8), layers.DepthwiseConv2D(3, 2, "same", 2)]),
+    "first layer": ((6, 9, 9, 1), lambda: [layers.Conv2D(20, 3, 2, "same"), norm(), layers.ReLU()]),
+    "small patches past weights": (IMAGES, lambda: [layers.Dense(2), layers.Conv2D(8, 1), norm()]),
+    "grouped": ((6, 9, 9, 4), lambda: [layers.Conv2D(8, 1, groups=2), norm()]),
+    "depthwise, frozen norm": (
+        IMAGES,
+        lambda: [layers.DepthwiseConv2D(3, 1, "same", 2), frozen(norm())],
+    ),
+    "gelu": ((6, 5, 4), lambda: [layers.Dense(4, "gelu", bias_initializer="uniform")]),
+    "layer norm": (
+        (6, 5, 4),
+        lambda: [layers.Dense(4), layers.LayerNormalization(gamma_initializer="uniform")],
+    ),
+    "projections": (
+        (6, 5, 4),
+        lambda: [
+            layers.EinsumDense(
+                "abc,cde->abde", (5, 2, 3), "softmax", "de", bias_initializer="uniform"
+            ),
+            layers.EinsumDense("abcd,cde->abe", (5, 4), bias_axes="e"),
+            layers.EinsumDense("abc,bd->adc", (3, 4), bias_axes="d"),
+        ],
+    ),
     "nested": (IMAGES, lambda: [keras.Sequential([layers.Conv2D(4, 1), norm()]), layers.ReLU()]),
 }
 
 
 def outputs_gradients_and_statistics(model, x, training, kernels, precision="float32"):
-    start = model.get_weights()
+    start = [variable.numpy() for variable in model.variables]
 
     @tf.function(autograph=False)
     def step(x):
@@ -57,7 +79,8 @@ def outputs_gradients_and_statistics(model, x, training, kernels, precision="flo
 
     with computing_in(precision, internals.all_layers(model)), kernels:
         found = [value.numpy() for value in step(x)] + model.get_weights()
-    model.set_weights(start)
+    for variable, value in zip(model.variables, start, strict=True):
+        variable.assign(value)
     return found
 
 
@@ -91,6 +114,16 @@ def test_rewrites_match_in_bfloat16(case):
 def test_embedding_matches_with_repeated_ids():
     model = keras.Sequential([keras.Input((3,), dtype="int32"), layers.Embedding(5, 2)])
     assert_matches_stock(model, np.array([[0, 4, 4], [4, 1, -1]], np.int32), True)
+
+
+@pytest.mark.parametrize("kind", ["plain", "dropout", "causal", "masked"])
+def test_attention_matches(kind):
+    ids = keras.Input((5,), dtype="int32")
+    x = layers.Embedding(5, 6, "normal", mask_zero=kind == "masked")(ids)
+    attend = layers.MultiHeadAttention(2, 3, 4, dropout=0.5 * (kind == "dropout"))
+    keys = layers.Dense(6, kernel_initializer=keras.initializers.RandomNormal(0, 30))(x)
+    model = keras.Model(ids, attend(keys, x, keys, use_causal_mask=kind == "causal"))
+    assert_matches_stock(model, np.array([[1, 2, 3, 0, 0], [4, 1, 2, 3, 1]], np.int32), True)
 
 
 def test_a_subclass_keeps_its_own_call():

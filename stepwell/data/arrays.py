@@ -68,7 +68,18 @@ def from_arrays(
     inputs = {name: split.x for name, split in given.items()}
     inputs |= _compact({name: x for name, x in inputs.items() if isinstance(x, np.ndarray)})
     splits = {name: Split(inputs[name], labels[name]) for name in given}
-    return Dataset(hold_out(splits, settings, stratify=classes is not None), classes, notes)
+    splits = hold_out(splits, settings, stratify=classes is not None)
+    if isinstance(x := splits["train"].x, np.ndarray):
+        splits["train"] = replace(splits["train"], x=_aligned(x))
+    return Dataset(splits, classes, notes)
+
+
+def _aligned(x: np.ndarray) -> np.ndarray:
+    """TensorFlow shares an array that starts at a multiple of 64 bytes, and copies any other."""
+    room = np.empty(x.nbytes + 64, np.uint8)
+    moved = room[-room.ctypes.data % 64 :][: x.nbytes].view(x.dtype).reshape(x.shape)
+    moved[...] = x
+    return moved
 
 
 def _check(name: str, split: Split, train: Split) -> None:

@@ -12,6 +12,9 @@ from stepwell.errors import TrainingFailed
 
 LOWEST, HIGHEST, STEPS = 1e-7, 10.0, 100
 BLOWN_UP = 4
+VALLEY = 0.25
+# SGD does best near its limit. Adam's bounded steps survive far past their best rate.
+SGD_MARGIN, ADAPTIVE_MARGIN = 5, 30
 SMOOTHING = np.hanning(9)[1:-1]
 
 
@@ -20,11 +23,14 @@ class RangeTest:
     rates: np.ndarray
     losses: np.ndarray
     """Smoothed over neighbouring steps."""
+    margin: float
 
     @property
     def suggestion(self) -> float:
-        """A tenth of the rate at which the loss was lowest, to two digits."""
-        return float(f"{self.rates[self.losses.argmin()] / 10:.2g}")
+        """A margin below the far edge of the loss's valley, whose floor is too flat to aim at."""
+        lowest = self.losses.min()
+        in_valley = self.losses <= lowest + VALLEY * (self.losses[0] - lowest)
+        return float(f"{self.rates[in_valley][-1] / self.margin:.2g}")
 
 
 def run_range_test(stepper: Stepper) -> RangeTest:
@@ -45,4 +51,7 @@ def run_range_test(stepper: Stepper) -> RangeTest:
     if len(losses) < len(SMOOTHING):
         raise TrainingFailed(f"The loss blew up at once, at a rate of {rates[len(losses)]:.1e}")
     weights = np.convolve(np.ones(len(losses)), SMOOTHING, "same")
-    return RangeTest(rates[: len(losses)], np.convolve(losses, SMOOTHING, "same") / weights)
+    optimizer = stepper.network.plan.settings.optimizer
+    is_sgd = getattr(optimizer, "class_name", optimizer.name).lower().startswith("sgd")
+    smoothed = np.convolve(losses, SMOOTHING, "same") / weights
+    return RangeTest(rates[: len(losses)], smoothed, SGD_MARGIN if is_sgd else ADAPTIVE_MARGIN)

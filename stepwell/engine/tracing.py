@@ -12,6 +12,8 @@ import tensorflow as tf
 
 from stepwell import internals
 
+StandIn = Callable[..., tf.Tensor]
+
 PASSES_THROUGH = ("Identity", "Cast", "Reshape", "Squeeze")
 READS_A_WEIGHT = ("ReadVariableOp", "ResourceGather")
 ENDINGS = {"Softmax": "softmax", "Sigmoid": "sigmoid", "BiasAdd": "linear", "MatMul": "linear"}

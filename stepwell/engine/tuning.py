@@ -31,7 +31,7 @@ MULTIPLY_ADDS_PER_SECOND = 6e10
 SECONDS_PER_LAYER = 3e-5
 LIKELY_GAIN = 0.3
 # Fewer threads are never faster while each has this many seconds of a step to do.
-HEAVY_STEP = 0.05
+HEAVY_STEP = 0.004
 
 
 class Choice(NamedTuple):

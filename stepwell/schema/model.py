@@ -33,6 +33,8 @@ class Cnn(Section):
     name: Literal["cnn"]
     width: Count
     """Channels in the first stage. Each further stage doubles them, up to eight times."""
+    stages: Annotated[int | None, Number(at_least=1, at_most=12, whole=True, also=(None,))]
+    """How often the image is halved. Unset, until 7 × 7 or less is left."""
     convs: Count
     """Convolutions in each stage."""
     hidden: CountFromZero
