@@ -5,6 +5,8 @@ import tempfile
 from statistics import geometric_mean, mean, median
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks import harness
 from benchmarks.peers import PEERS
 
@@ -13,15 +15,22 @@ class Work(NamedTuple):
     net: str
     rows: int = 12_800
     batch_size: int = 128
-    epochs: int = 6
+    epochs: int = 3
 
 
 WORK = {
-    "mlp": Work("mlp", rows=51_200, epochs=20),
+    "mlp": Work("mlp", rows=51_200, epochs=6),
     **{net: Work(net) for net in ("cnn", "conv_bn", "separable")},
     **{net: Work(net) for net in ("residual", "subclassed", "attention")},
     "conv_bn/32": Work("conv_bn", batch_size=32),
     "conv_bn/512": Work("conv_bn", batch_size=512),
+    "finetune": Work("finetune", rows=128, batch_size=32),
+    "embeddings": Work("embeddings", rows=25_600, batch_size=512),
+}
+# For these two only the time counts: the images are blown up to 224 pixels, or hashed to four ids.
+RECAST = {
+    "finetune": lambda x: x.repeat(8, 1).repeat(8, 2).repeat(3, 3),
+    "embeddings": lambda x: (x.reshape(len(x), 4, -1) @ np.arange(196) % 200_000).astype(np.int32),
 }
 FIGURES = {
     "epoch": ("Seconds per epoch, after the first", ".2f"),
@@ -29,6 +38,17 @@ FIGURES = {
     "memory": ("Peak memory in MB", ".0f"),
     "accuracy": ("Validation accuracy after the last epoch", ".3f"),
 }
+
+
+def data_for(work, fashion, scratch):
+    path = harness.fashion_subset(
+        fashion, work.rows, scratch, min(work.rows // 4, harness.VALIDATION_ROWS)
+    )
+    if work.net not in RECAST:
+        return path
+    arrays = {k: RECAST[work.net](v) if k[0] == "x" else v for k, v in np.load(path).items()}
+    np.savez(path := path.with_stem(work.net), **arrays)
+    return path
 
 
 def run_once(who, work, data, scratch):
@@ -77,7 +97,7 @@ def main():
     results = {name: {who: [] for who in [*flags.peers, "stepwell"]} for name in flags.nets}
     with harness.scratch_folder() as scratch:
         for name, by_who in results.items():
-            data = harness.fashion_subset(flags.fashion, WORK[name].rows, scratch)
+            data = data_for(WORK[name], flags.fashion, scratch)
             # In turns, so that a slow spell of the machine falls on all alike.
             for _ in range(flags.repeats):
                 for who, runs in by_who.items():

@@ -92,3 +92,27 @@ def attention(input_shape, num_outputs):
         normed = layers.LayerNormalization(epsilon=1e-5)(x)
         x = x + layers.Dense(64)(layers.Dense(128, "gelu")(normed))
     return keras.Model(inputs, layers.Dense(num_outputs)(layers.Flatten()(x)))
+
+
+def finetune(input_shape, num_outputs):
+    """A ResNet-18 with its batch norm and its first half frozen."""
+
+    def unit(x, width, size, stride):
+        x = layers.Conv2D(width, size, stride, "same", use_bias=False, trainable=width > 128)(x)
+        return layers.BatchNormalization(trainable=False)(x)
+
+    inputs = keras.Input(input_shape)
+    x = layers.ReLU()(unit(layers.Rescaling(1 / 255)(inputs), 64, 7, 2))
+    x = layers.MaxPooling2D(3, 2, "same")(x)
+    for width in (64, 64, 128, 128, 256, 256, 512, 512):
+        stride = width // x.shape[-1]
+        shortcut = unit(x, width, 1, 2) if stride == 2 else x
+        x = layers.ReLU()(unit(layers.ReLU()(unit(x, width, 3, stride)), width, 3, 1) + shortcut)
+    return keras.Model(inputs, layers.Dense(num_outputs)(layers.GlobalAveragePooling2D()(x)))
+
+
+def embeddings(input_shape, num_outputs):
+    body = [layers.Embedding(200_000, 32), layers.Flatten(), layers.Dense(64, "relu")]
+    return keras.Sequential(
+        [keras.Input(input_shape, dtype="int32"), *body, layers.Dense(num_outputs)]
+    )

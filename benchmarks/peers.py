@@ -53,12 +53,14 @@ def with_torch(job, data, tuned):
     model = getattr(importlib.import_module("benchmarks.torch_nets"), job.net)()
     model = model.to(memory_format=layout)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.01, fused=tuned or None)
-    x, val_x = (torch.from_numpy(data[k]).permute(0, 3, 1, 2) for k in ("x_train", "x_val"))
+    x, val_x = (torch.from_numpy(data[k]) for k in ("x_train", "x_val"))
     y, val_y = (torch.from_numpy(data[k]).long() for k in ("y_train", "y_val"))
 
-    def logits(images):
+    def logits(rows):
+        if rows.ndim == 4:
+            rows = (rows.permute(0, 3, 1, 2) / 255).contiguous(memory_format=layout)
         with torch.autocast("cpu", torch.bfloat16, enabled=tuned and HAS_BFLOAT16):
-            return model((images / 255).contiguous(memory_format=layout)).float()
+            return model(rows).float()
 
     for _ in range(job.epochs):
         started = time.perf_counter()

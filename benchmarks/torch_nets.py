@@ -1,5 +1,7 @@
 """The nets of `keras_nets`, layer for layer, in PyTorch."""
 
+from itertools import pairwise
+
 from torch import nn
 
 
@@ -74,3 +76,37 @@ def attention():
         for _ in range(2)
     ]
     return nn.Sequential(Patches(1, 64, 4, 4), *blocks, nn.Flatten(), nn.Linear(49 * 64, 10))
+
+
+class FrozenNorm(nn.BatchNorm2d):
+    def train(self, mode=True):
+        return super().train(False).requires_grad_(False)
+
+
+def frozen_unit(before, width, size, stride):
+    return nn.Sequential(
+        conv(before, width, size, stride).requires_grad_(width > 128), FrozenNorm(width)
+    )
+
+
+class Block(nn.Module):
+    def __init__(self, before, width):
+        super().__init__()
+        self.first, self.second = (
+            frozen_unit(before, width, 3, width // before),
+            frozen_unit(width, width, 3, 1),
+        )
+        self.shortcut = frozen_unit(before, width, 1, 2) if width > before else nn.Identity()
+
+    def forward(self, x):
+        return (self.second(self.first(x).relu()) + self.shortcut(x)).relu()
+
+
+def finetune():
+    blocks = [Block(*pair) for pair in pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512))]
+    return averaged([frozen_unit(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1), *blocks], 512)
+
+
+def embeddings():
+    head = [nn.Linear(4 * 32, 64), nn.ReLU(), nn.Linear(64, 10)]
+    return nn.Sequential(nn.Embedding(200_000, 32), nn.Flatten(), *head)

@@ -1,6 +1,7 @@
 """The `stepwell` command: picks the subcommand, and turns errors into exit statuses."""
 
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ USAGE = "\n".join(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help"):
         console.say(USAGE)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -38,9 +39,9 @@ def record(text: str) -> None:
             log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {hide_secrets(text)}\n")
 
 
-def hide_secrets(text: str) -> str:
+def hide_secrets(text: str, others: Sequence[str] = ()) -> str:
     """`text`, fit to be written into the folder of the run that is being logged."""
-    for secret in (secret for _, secrets in _logs for secret in secrets):
+    for secret in (*others, *(secret for _, secrets in _logs for secret in secrets)):
         if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return text
@@ -93,7 +94,8 @@ def short_path(path: Path) -> str:
 def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
-    return "" if value is None else str(value)
+    # A name from the user's data must not steer the terminal.
+    return "" if value is None else re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -41,6 +41,15 @@ def embedded(shape, outputs, count=50):
     return stack(shape, *body, layers.Dense(outputs, name="head"))
 
 
+def transformer(shape, outputs):
+    inputs = keras.Input(shape)
+    x = layers.Conv2D(32, 3, 2)(inputs)
+    x = layers.Reshape((9, 32))(layers.BatchNormalization(momentum=0.5)(x))
+    x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 4)(x, x))
+    x = layers.Flatten()(layers.Dense(8, "gelu")(x))
+    return keras.Model(inputs, layers.Dense(outputs)(x))
+
+
 def regularised(shape, outputs):
     head = layers.Dense(outputs, kernel_regularizer=keras.regularizers.L2(0.1))
     return stack(shape, layers.Flatten(), head)

@@ -51,16 +51,6 @@ CASES = {
         (6, 5, 4),
         lambda: [layers.Dense(4), layers.LayerNormalization(gamma_initializer="uniform")],
     ),
-    "projections": (
-        (6, 5, 4),
-        lambda: [
-            layers.EinsumDense(
-                "abc,cde->abde", (5, 2, 3), "softmax", "de", bias_initializer="uniform"
-            ),
-            layers.EinsumDense("abcd,cde->abe", (5, 4), bias_axes="e"),
-            layers.EinsumDense("abc,bd->adc", (3, 4), bias_axes="d"),
-        ],
-    ),
     "nested": (IMAGES, lambda: [keras.Sequential([layers.Conv2D(4, 1), norm()]), layers.ReLU()]),
 }
 
@@ -106,7 +96,7 @@ def test_rewrites_match_the_stock_layers(case, training):
     assert_matches_stock(*built(case), training)
 
 
-@pytest.mark.parametrize("case", ["depthwise", "frozen batch norm", "pool"])
+@pytest.mark.parametrize("case", ["depthwise", "frozen batch norm", "pool", "gelu", "layer norm"])
 def test_rewrites_match_in_bfloat16(case):
     assert_matches_stock(*built(case), True, "bfloat16", tolerance=0.03)
 

@@ -31,6 +31,8 @@ SAVED_FORMS = {
     "padded cells": as_text().replace(",", " , ").encode(),
     "letter case": as_text().replace("sold", "Sold").replace("Oslo", "OSLO", 3).encode(),
     "a row of totals": f"{as_text()}Total,,,,,123456\n".encode(),
+    "a note below": f"{as_text()}\nSource: the till\n".encode(),
+    "units": as_text(CLEAN.assign(sold=CLEAN.sold.map("{} kg".format))).encode(),
     "NA": as_text(na_rep="NA").encode(),
     "thousands": as_text(CLEAN.assign(sold=CLEAN.sold.map("${:,.2f}".format))).encode(),
     **{form: dated(form).encode() for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y")},
@@ -80,6 +82,7 @@ def test_kinds_are_inferred_and_can_be_overruled():
     [
         ("a;y\n1,234;x\n2,345;z\n", "data.decimal=comma"),
         ("a,y\n01/02/2024,x\n03/02/2024,z\n", "data.date_order"),
+        ("a;b;c;y\n1.234;1,5;0.5;x\n2.345;2,5;1.5;z\n", "data.decimal=comma"),
         ("a,a,y\n1,2,x\n", "2 columns named 'a'"),
         ("a,y\n1,x\n2,z\n3,x,oops\n", "row 4 has more cells"),
         ("a,b\n1,2\n", "no column 'y'"),
@@ -90,7 +93,7 @@ def test_kinds_are_inferred_and_can_be_overruled():
         ),
         (",".join(map(str, range(6000))) + ",y\n", "the limit is 5,000"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_doubtful_table_is_refused_with_the_cause(refused, text, message):
     write("table.csv", text)

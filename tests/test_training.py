@@ -182,3 +182,10 @@ def test_train_from_python_returns_the_summary():
     run = Run(next(Path("outputs").glob("*/*")))
     assert summary == run.summary and summary["status"] == "finished"
     assert run.column("batches") == [DIGITS_STEPS]
+
+
+def test_a_transformer_trains_alike_in_bfloat16(train):
+    exact, rounded = (
+        train(*own("transformer"), f"train.precision={p}") for p in ("float32", "bfloat16")
+    )
+    assert rounded.column("loss") == pytest.approx(exact.column("loss"), rel=0.02)

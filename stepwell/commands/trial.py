@@ -10,7 +10,7 @@ import joblib
 
 from stepwell import console
 from stepwell.commands.run import Invocation
-from stepwell.config.job import Composer
+from stepwell.config.job import Composer, Job
 from stepwell.engine.plan import Siblings
 from stepwell.errors import StepwellError, Stopped, describe
 from stepwell.run_folder import SweepFolder
@@ -23,20 +23,23 @@ _invocation = Invocation([])
 
 def run_trial(task: Task) -> str | None:
     """Returns why it failed, if it did. What it prints is in its `train.log`."""
+    secrets: list[str] = []
     try:
         with console.silenced(), contextlib.chdir(task.directory):
-            _run(task)
+            job = Composer().job(task.overrides, SweepFolder(task.sweep).trial(task.number).path)
+            secrets = job.secrets
+            _run(job, task)
     except Stopped:
         return None
     except (Exception, SystemExit) as error:
-        return str(error) if isinstance(error, StepwellError) else describe(error)
+        cause = str(error) if isinstance(error, StepwellError) else describe(error)
+        return console.hide_secrets(cause, secrets)
     return None
 
 
-def _run(task: Task) -> None:
+def _run(job: Job, task: Task) -> None:
     gc.collect()
     sweep = SweepFolder(task.sweep)
-    job = Composer().job(task.overrides, sweep.trial(task.number).path)
     job.record_as_trial(task.number, task.typed)
     if job.settings.train.threads == "auto":
         threads = task.threads or int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count())

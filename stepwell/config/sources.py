@@ -67,7 +67,7 @@ class Source(FileConfigSource):
         path = file_for_name(config_path) or Path(self.path, self._normalize_file_name(config_path))
         content = read_yaml(path)
         # Without the mark and the padding of UTF-16, either of which would hide the header.
-        start = re.sub(rb"[^\n -~]", b"", path.read_bytes()[:1024]).decode()
+        start = re.sub(rb"[^\n -~]", b"", path.read_bytes()[:1024].replace(b"\r", b"\n")).decode()
         header = self._get_header_dict(start)
         if config_path.startswith("experiment/"):
             header["package"] = "_global_"

@@ -70,12 +70,14 @@ def from_arrays(
     splits = {name: Split(inputs[name], labels[name]) for name in given}
     splits = hold_out(splits, settings, stratify=classes is not None)
     if isinstance(x := splits["train"].x, np.ndarray):
-        splits["train"] = replace(splits["train"], x=_aligned(x))
+        splits["train"] = replace(splits["train"], x=aligned(x))
     return Dataset(splits, classes, notes)
 
 
-def _aligned(x: np.ndarray) -> np.ndarray:
-    """TensorFlow shares an array that starts at a multiple of 64 bytes, and copies any other."""
+def aligned(x: np.ndarray) -> np.ndarray:
+    """`x`, at a multiple of 64 bytes, where TensorFlow can use it without a copy of its own."""
+    if x.ctypes.data % 64 == 0 and x.flags.c_contiguous and x.flags.writeable:
+        return x
     room = np.empty(x.nbytes + 64, np.uint8)
     moved = room[-room.ctypes.data % 64 :][: x.nbytes].view(x.dtype).reshape(x.shape)
     moved[...] = x

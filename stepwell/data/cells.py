@@ -1,6 +1,7 @@
 """Reading a column's cells as numbers, dates or categories."""
 
 import re
+import unicodedata
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
 # Among categories these may be a class.
 NO_VALUE = (*MISSING, "none", "nil", "-", "--", "\u2013", "\u2014", ".", "#div/0!", "#value!")
 ORNAMENTS = "[$€£¥%'\u2019 \u00a0\u202f]"
+UNIT = r"[-+]?[\d.,]+ ?([^\d\s.,][^\d\s]{0,5})"
 NUMBERS = {
     "point": r"[-+]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)([eE][-+]?\d+)?",
     "comma": r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?",
@@ -38,7 +40,7 @@ def values_in(cells: pd.Series) -> pd.Series:
 
 def category_key(text: str) -> str:
     """Words match in any letter case. Codes such as `Aa` or `x7Kq` do not."""
-    plain = " ".join(text.split())
+    plain = " ".join(unicodedata.normalize("NFKC", text).split())
     is_word = len(plain) > 2 or plain.lower() == "no"
     is_cased_as_a_word = plain.isupper() or plain[1:].islower() or plain.istitle() or " " in plain
     return plain.casefold() if is_word and is_cased_as_a_word else plain
@@ -53,6 +55,10 @@ def as_categories(cells: pd.Series) -> pd.Series:
 
 
 def _bare(text: pd.Series) -> pd.Series:
+    """Without marks of currency, and without a unit that every cell ends in."""
+    unit = re.fullmatch(UNIT, text.iloc[0]) if len(text) else None
+    if unit and text.str.endswith(unit[1]).all():
+        text = text.str.removesuffix(unit[1])
     text = text.str.replace(ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
@@ -78,14 +84,15 @@ def decimal_mark(cells: pd.Series, otherwise: str) -> str:
     marks = decimal_marks(marked)
     if len(marks) == 1 or marked.empty:
         return next(iter(marks), "")
-    if otherwise:
+    if otherwise in NUMBERS:
         return otherwise
-    if not marks and not marked.str.contains(",").any():
+    has_comma = marked.str.contains(",")
+    if not (marks or otherwise or has_comma.any()):
         return "point"
-    doubtful = marked[marked.str.contains(",")]
+    doubtful = marked[has_comma] if has_comma.any() else marked
     raise InputError(
-        f"Column '{cells.name}', row {doubtful.index[0]}: the comma in '{doubtful.iloc[0]}' may "
-        "mark decimals or thousands. Set data.decimal=comma or data.decimal=point."
+        f"Column '{cells.name}', row {doubtful.index[0]}: the mark in '{doubtful.iloc[0]}' may "
+        "be for decimals or thousands. Set data.decimal=comma or data.decimal=point."
     )
 
 

@@ -55,9 +55,9 @@ def read_table(settings: TableData) -> Dataset:
 
 
 def decimal_mark_of(frame: pd.DataFrame) -> str:
-    """The one mark that the table's first rows show beyond doubt, or `""`."""
+    """The one mark that the table's first rows show beyond doubt; or `both`, or `""`."""
     marks = read.decimal_marks(read.values_in(frame.head(200).melt(value_name="\0")["\0"]))
-    return marks.pop() if len(marks) == 1 else ""
+    return "both" if len(marks) > 1 else "".join(marks)
 
 
 def target_values(cells: pd.Series, task: str, mark: str) -> pd.Series:

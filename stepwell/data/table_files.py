@@ -125,6 +125,9 @@ def _under_header(path: Path, cells: pd.DataFrame, expected: Sequence[str]) -> p
     body = cells[cells.index > (header or 0)]
     if header is None or body.empty:
         raise InputError(f"{path.name} has no rows below its header")
+    # Notes below a table fill only the first cell of their rows.
+    is_note = (counts[body.index] == 1) & (body.iloc[:, 0] != "") & (body.shape[1] > 2)
+    body = body if is_note.all() else body.loc[: body.index[~is_note][-1]]
     names = cells.loc[header]
     # Files that were joined repeat their header.
     body = body[(body != names).any(axis=1)]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from stepwell.data.arrays import aligned
 from stepwell.data.stored import StoredRows
 
 STEPS_AHEAD = 2
@@ -12,8 +13,7 @@ STEPS_AHEAD = 2
 
 class InMemory:
     def __init__(self, x: np.ndarray) -> None:
-        with tf.device("CPU"):
-            self.source = tf.constant(x)
+        self.source = tf.experimental.dlpack.from_dlpack(aligned(x).__dlpack__())
 
     def queue(self, rows: np.ndarray) -> None:
         pass

@@ -158,7 +158,9 @@ def table(frame: pd.DataFrame, signature: Signature) -> Source:
         given = frame[find_column("The model needs a column", column.name, frame)]
         # What these cells leave in doubt is as the rest of the table, or training's, had it.
         column = columns.with_style(
-            column, given, (column.kind == "number" and mark) or column.style
+            column,
+            given,
+            mark if column.kind == "number" and mark in cells.NUMBERS else column.style,
         )
         values = raw[column.name] = columns.raw_values(column, given)
         if column.kind != "category" and not column.why.startswith("data."):

@@ -42,7 +42,7 @@ def _column(history: History, name: str) -> list[float]:
 def _stacked(labels: Sequence[str], right: float = 0.98) -> tuple[Figure, Any]:
     """Panels over one axis of epochs, with the learning rate last."""
     figure = Figure(figsize=(9, 2.2 * len(labels) + 1.6))
-    layout = {"left": 0.09, "right": right, "top": 0.97, "bottom": 0.09, "hspace": 0.12}
+    layout = {"left": 0.1, "right": right, "top": 0.97, "bottom": 0.09, "hspace": 0.12}
     panels = figure.subplots(
         len(labels) + 1, sharex=True, height_ratios=[*[2] * len(labels), 1], gridspec_kw=layout
     )

@@ -14,7 +14,6 @@ STAND_INS: dict[type, Callable[[Any], StandIn | None]] = {
     layers.MaxPooling2D: images.pool_before_relu,
     layers.Embedding: sequences.gather_in_place,
     layers.Dense: sequences.dense_on_rows,
-    layers.EinsumDense: sequences.einsum_as_matmul,
     layers.LayerNormalization: sequences.layer_norm,
     layers.MultiHeadAttention: sequences.attention_by_head,
 }

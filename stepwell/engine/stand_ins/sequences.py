@@ -26,10 +26,6 @@ def gather_in_place(layer: layers.Embedding) -> StandIn | None:
     return call
 
 
-def _activated(layer: keras.Layer, x: tf.Tensor) -> tf.Tensor:
-    return _gelu(x) if layer.activation is keras.activations.gelu else layer.activation(x)
-
-
 @tf.custom_gradient
 def _gelu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
     kept = 0.5 * tf.math.erfc(x * -math.sqrt(0.5))
@@ -40,44 +36,23 @@ def _gelu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
     return x * kept, gradient
 
 
-def _on_rows(layer: keras.Layer, x: tf.Tensor, axes: int) -> tf.Tensor:
-    """The kernel's first `axes` axes meet the last of `x`, in one matrix product."""
-    inner, outer = math.prod(layer.kernel.shape[:axes]), layer.kernel.shape[axes:]
-    rows = tf.reshape(x, (-1, inner)) @ tf.reshape(layer.kernel, (inner, -1))
-    if layer.bias is not None:
-        rows = tf.nn.bias_add(rows, tf.reshape(layer.bias, [-1]))
-    outputs = tf.reshape(rows, tf.concat([tf.shape(x)[:-axes], outer], axis=0))
-    outputs.set_shape((*x.shape[:-axes], *outer))
-    return _activated(layer, outputs)
-
-
-def _is_plain(layer: keras.Layer) -> bool:
-    return not (layer.lora_enabled or layer.quantization_mode)
-
-
 def dense_on_rows(layer: layers.Dense) -> StandIn | None:
     """Keras multiplies each sequence apart, and then sums the kernel's gradient over them."""
+    if layer.lora_enabled or layer.quantization_mode:
+        return None
     stock = layer.call
 
     def call(inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         is_sequence = isinstance(inputs, tf.Tensor) and inputs.shape.rank > 2
-        fits = is_sequence and inputs.dtype == layer.compute_dtype
-        return _on_rows(layer, inputs, 1) if fits else stock(inputs)
+        if not is_sequence or inputs.dtype != layer.compute_dtype:
+            return stock(inputs)
+        rows = tf.reshape(inputs, (-1, layer.kernel.shape[0])) @ tf.convert_to_tensor(layer.kernel)
+        rows = tf.nn.bias_add(rows, layer.bias) if layer.use_bias else rows
+        outputs = tf.reshape(rows, tf.concat([tf.shape(inputs)[:-1], [layer.units]], axis=0))
+        outputs.set_shape((*inputs.shape[:-1], layer.units))
+        return (_gelu if layer.activation is keras.activations.gelu else layer.activation)(outputs)
 
-    return call if _is_plain(layer) else None
-
-
-def einsum_as_matmul(layer: layers.EinsumDense) -> StandIn | None:
-    """Attention's projections, whose biases then take the fused kernel."""
-    source, kernel, result = layer.equation.replace("->", ",").split(",")
-    axes = sum(letter in source for letter in kernel)
-    is_product = (
-        axes and source[-axes:] == kernel[:axes] and result == source[:-axes] + kernel[axes:]
-    )
-    has_whole_bias = layer.bias is None or layer.bias.shape == layer.kernel.shape[axes:]
-    if not (is_product and has_whole_bias and _is_plain(layer)) or "." in layer.equation:
-        return None
-    return lambda inputs, training=None: _on_rows(layer, tf.cast(inputs, layer.compute_dtype), axes)
+    return call
 
 
 def layer_norm(layer: layers.LayerNormalization) -> StandIn | None:
