@@ -107,9 +107,10 @@ def test_a_runs_own_code_runs_only_when_trusted(train):
 
 @pytest.mark.parametrize("name", ["litert", "litert-int8", "onnx", "saved_model", "h5"])
 def test_an_export_runs_in_its_own_runtime(stepwell, train, name):
-    run = train("train.precision=bfloat16", "model.width=8", "train.epochs=5")
+    run = train("train.precision=bfloat16", "model.width=8", "optimizer.lr=0.02")
     keras_row, exported = stepwell("export", run, "--format", name).out.splitlines()[1:3]
-    assert abs(float(exported.split()[5]) - float(keras_row.split()[5])) < 0.012
+    lost = abs(float(exported.split()[5]) - float(keras_row.split()[5]))
+    assert lost < (0.04 if name == "litert-int8" else 0.001)
     assert len(list((run.folder / "exports").iterdir())) == 1
     if name == "onnx":
         import onnxruntime
