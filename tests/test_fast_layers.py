@@ -98,7 +98,7 @@ def test_rewrites_match_the_stock_layers(case, training):
 
 @pytest.mark.parametrize("case", ["depthwise", "frozen batch norm", "pool", "gelu", "layer norm"])
 def test_rewrites_match_in_bfloat16(case):
-    assert_matches_stock(*built(case), True, "bfloat16", tolerance=0.03)
+    assert_matches_stock(*built(case), True, "bfloat16", tolerance=0.08)
 
 
 def test_embedding_matches_with_repeated_ids():

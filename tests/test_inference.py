@@ -122,7 +122,7 @@ def test_an_export_runs_in_its_own_runtime(stepwell, train, name):
 
 
 def test_a_format_that_cannot_hold_a_table_model_names_one_that_can(stepwell, train):
-    run = train(*table(shop()))
+    run = train(*table(shop().rename(columns={"town": "Town (shop)", "day": "town shop"})))
     error = stepwell("export", run, "--format", "litert", status=2).err
     assert "StringLookup layer categories_2" in error and "saved_model" in error
     stepwell("export", run, "--format", "saved_model")

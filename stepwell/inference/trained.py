@@ -1,6 +1,7 @@
 """A run's saved model, loaded without running any code that the run names."""
 
 import json
+import re
 from typing import Any
 
 import keras
@@ -23,6 +24,16 @@ def needs_trust(what: str, reference: Any) -> InputError:
         f"This run's {what} needs the code in {reference}, which can do anything on this machine. "
         "If you trust it, add --trust-code (in Python, trust_code=True)."
     )
+
+
+def _spec_of(model: keras.Model) -> Any:
+    """A graph's inputs have stricter names than a table's columns."""
+    specs: dict[str, tf.TensorSpec] = {}
+    for at, x in enumerate(tf.nest.flatten(model.input)):
+        name = re.sub(r"[^a-z0-9]+", "_", x.name.lower()).strip("_")
+        name = name if name and name not in specs else f"{name or 'column'}__{at}"
+        specs[name] = tf.TensorSpec(x.shape, x.dtype, name)
+    return tf.nest.pack_sequence_as(model.input, list(specs.values()))
 
 
 class Trained:
@@ -49,9 +60,7 @@ class Trained:
         takes_bytes = self.range[0] >= 0 and 100 < self.range[1] < 256
         takes_photos = takes_bytes or self.config["data.name"] == "images"
         self.signature = Signature(tuple(inputs[0]["shape"]), columns, takes_photos)
-        self.spec = tf.nest.map_structure(
-            lambda x: tf.TensorSpec(x.shape, x.dtype, x.name), self.model.input
-        )
+        self.spec = _spec_of(self.model)
         forward = tf.function(lambda x: self.model(x, training=False), autograph=False)
         with fast_kernels(self.model):
             self._graph = forward.get_concrete_function(self.spec)

@@ -98,9 +98,9 @@ def attention_by_head(layer: layers.MultiHeadAttention) -> StandIn | None:
         projected = layer.query_dense(query), layer.key_dense(value if key is None else key)
         q, k, v = (tf.transpose(x, (0, 2, 1, 3)) for x in (*projected, layer.value_dense(value)))
         scores = tf.matmul(q * config["key_dim"] ** -0.5, k, transpose_b=True)
-        weights = tf.cast(tf.nn.softmax(tf.cast(scores, tf.float32)), v.dtype)
+        weights = tf.nn.softmax(tf.cast(scores, tf.float32))
         for dropout in dropouts:
             weights = dropout(weights, training=training)
-        return layer.output_dense(tf.transpose(weights @ v, (0, 2, 1, 3)))
+        return layer.output_dense(tf.transpose(tf.cast(weights, v.dtype) @ v, (0, 2, 1, 3)))
 
     return call
