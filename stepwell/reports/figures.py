@@ -41,8 +41,9 @@ def _column(history: History, name: str) -> list[float]:
 
 def _stacked(labels: Sequence[str], right: float = 0.98) -> tuple[Figure, Any]:
     """Panels over one axis of epochs, with the learning rate last."""
-    figure = Figure(figsize=(9, 2.2 * len(labels) + 1.6))
-    layout = {"left": 0.1, "right": right, "top": 0.97, "bottom": 0.09, "hspace": 0.12}
+    height = 2.2 * len(labels) + 1.7
+    figure = Figure(figsize=(9, height))
+    layout = {"left": 0.1, "right": right, "top": 0.97, "bottom": 0.5 / height, "hspace": 0.12}
     panels = figure.subplots(
         len(labels) + 1, sharex=True, height_ratios=[*[2] * len(labels), 1], gridspec_kw=layout
     )
@@ -104,7 +105,9 @@ def against(key: str, values: Sequence[str], scores: Sequence[float], monitor: s
     x: Sequence[Any]
     try:
         x = [float(value) for value in values]
-        axes.set_xscale("log" if max(x) > 30 * min(x) > 0 else "linear")
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        if max(x) > 30 * min(x) > 0:
+            axes.set_xscale("log")
     except ValueError:
         x = [_short(value, 12) for value in values]
     axes.scatter(x, scores, c=[MARK, *[VALIDATION] * (len(x) - 1)], alpha=0.8)

@@ -137,7 +137,9 @@ def write_sweep(sweep: SweepFolder, path: Path) -> None:
     board: list[dict[str, Any]] = list(sweep.read_leaderboard())
     keys = [key for key in record["swept"] if board and key in board[0]]
     runs = {
-        " ".join([row["trial"], *(row[key] for key in keys)]): sweep.trial(int(row["trial"]))
+        f"{row['trial']}: {', '.join(filter(None, map(row.get, keys)))}": sweep.trial(
+            int(row["trial"])
+        )
         for row in board
     }
     for row in board:
