@@ -44,6 +44,7 @@ def read_frame(path: Path, expected: Sequence[str]) -> tuple[pd.DataFrame, list[
             frame = pd.read_parquet(path).rename(columns=str)
             frame = frame.reset_index(drop=not any(frame.index.names))
             _refuse_too_wide(path, frame.shape[1])
+            frame = frame.astype({name: str for name in frame if frame[name].dtype == object})
             return frame.set_axis(range(1, len(frame) + 1)), []
         if path.suffix.lower() in WORKBOOKS:
             cells, notes = _sheet(path, expected)

@@ -39,7 +39,7 @@ class Dispatcher:
         self.state, self.space, self.started = state, space, started
         self.settings, self.train = job.settings.search, job.settings.train
         self.waiting = deque(trial for trial in state.trials if state.status(trial) not in DONE)
-        self.display = Display(state)
+        self.display, self.running = Display(state), 0
         self.stop: Stopped | None = None
         launcher = job.config.hydra.runtime.choices["hydra/launcher"]
         self.is_local = launcher in ("basic", "joblib")
@@ -56,7 +56,11 @@ class Dispatcher:
             return min(self.settings.workers, self.planned)
         if not self.is_local:
             return SEARCH_BATCH if self.space else self.planned
-        threads = 1 if self.train.threads == "auto" else self.train.threads
+        threads = (
+            self.state.record.get("threads", 1)
+            if self.train.threads == "auto"
+            else self.train.threads
+        )
         size = sum(getattr(split.x, "nbytes", 0) for split in plan.data.splits.values())
         return min(
             count_that_fits(threads, size) if self.train.strategy == "none" else 1, self.planned
@@ -96,10 +100,12 @@ class Dispatcher:
             workers.interrupt()
         while not self.stop and workers.has_room and (trial := self._next()):
             state.begin(trial)
+            self.running += 1
             workers.submit(self._task(trial))
-        if all(state.status(trial) != "running" for trial in state.trials):
+        if not self.running:
             return False
         for number, error in workers.collect():
+            self.running -= 1
             state.end(state.trials[number], None if self.stop else error)
             self.display.ended(state.trials[number])
             if self.settings.keep:
