@@ -24,7 +24,7 @@ from stepwell.schema.values import seconds_in
 # How long the graph runs before Python looks up. It has no effect on the result.
 SECONDS_PER_CALL = 0.15
 MOST_SKIPS_IN_A_ROW = 50
-PRUNED = "pruned: behind most finished trials"
+PRUNED = "pruned: behind the better finished trials"
 
 
 @dataclass

@@ -24,7 +24,7 @@ from stepwell.errors import InputError, describe
 
 Inputs: TypeAlias = np.ndarray | dict[str, np.ndarray]
 
-VALUES_IN_A_BATCH = 2**20
+VALUES_IN_A_BATCH = 2**21
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Signature:
     @property
     def batch_size(self) -> int:
         return min(
-            max(VALUES_IN_A_BATCH // math.prod(self.shape), 8), 4096 if self.columns else 256
+            max(VALUES_IN_A_BATCH // math.prod(self.shape), 16), 4096 if self.columns else 256
         )
 
 

@@ -7,7 +7,6 @@ same epoch. One that warms up or decays late has spent less, and meets the other
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -16,8 +15,9 @@ from stepwell.engine.plan import Plan
 from stepwell.monitor import Monitor
 
 FEWEST_TO_COMPARE = 3
+BEST_PERCENT = 30
 # The first steps say little, and near the end there is little to save.
-FIRST_SHARE, LAST_SHARE = 0.15, 0.9
+FIRST_SHARE, LAST_SHARE = 0.1, 0.9
 Course = list[tuple[float, float]]
 
 
@@ -52,8 +52,8 @@ def course(plan: Plan, history: list[dict[str, float]]) -> Course:
 
 
 def is_hopeless(own: Course, finished: list[Course]) -> bool:
-    """Whether it is behind most of the finished trials, as they stood at the same share."""
+    """Whether it is behind the best of the finished trials, as they stood at the same share."""
     share, cost = own[-1]
     theirs = [np.interp(share, *np.transpose(other)) for other in finished if other[0][0] <= share]
     is_telling = FIRST_SHARE <= share <= LAST_SHARE and len(theirs) >= FEWEST_TO_COMPARE
-    return is_telling and bool(cost > median(theirs))
+    return is_telling and bool(cost > np.percentile(theirs, BEST_PERCENT))
