@@ -44,7 +44,7 @@ model.fit(x[..., None], y, 128, 20, 0, callbacks, validation_data=(test_x[..., N
 
 def main():
     parser = harness.parser_for(__doc__)
-    parser.add_argument("--experiments", nargs="*", default=["fashion_fast", "fashion_best"])
+    parser.add_argument("--experiments", nargs="*", default=["fashion_fast"])
     flags = parser.parse_args()
     ours = [*harness.STEPWELL, "train", "hydra.run.dir={}"]
     commands = {

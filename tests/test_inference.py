@@ -128,6 +128,13 @@ def test_a_format_that_cannot_hold_a_table_model_names_one_that_can(stepwell, tr
     stepwell("export", run, "--format", "saved_model")
 
 
+@pytest.mark.parametrize("name", ["litert", "onnx"])
+def test_a_table_of_numbers_and_dates_exports(stepwell, train, name):
+    frame = shop().rename(columns={"row": "Z (mm)"})
+    run = train(*table(frame), "data.ignore=[town]", "data.numbers=['Z (mm)']")
+    assert "rmse on 24 rows" in stepwell("export", run, "--format", name).out
+
+
 def test_an_export_that_disagrees_fails_and_is_not_kept(stepwell, train):
     # One feature's range swamps the other's in int8, and the small one holds the answer.
     random = np.random.default_rng(0)

@@ -80,7 +80,12 @@ def test_a_key_applies_where_it_fits_and_seeds_are_ranked_as_one(stepwell):
 
 
 def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_leaderboard(stepwell):
-    settings = [*own("noisy"), "train.epochs=12", "optimizer.lr=0.01,0.001,0.003"]
+    settings = [
+        *own("noisy"),
+        "train.epochs=12",
+        "train.threads=1",
+        "optimizer.lr=0.01,0.001,0.003",
+    ]
     command = [*COMMAND, "train", "-m", *settings, "hydra.sweep.dir=killed"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sweep:
         while sweep.poll() is None and not Path("killed/2/metrics.csv").exists():

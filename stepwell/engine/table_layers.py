@@ -74,14 +74,15 @@ def _numbers(
     is_missing = np.isnan(sample)
     known = [column[~gaps] for column, gaps in zip(sample.T, is_missing.T, strict=True)]
     known = [column if len(column) else np.zeros(1) for column in known]
-    missing = ops.isnan(raw)
+    missing = ops.not_equal(raw, raw)
     filled = ops.where(missing, np.array([np.median(c) for c in known], np.float32), raw)
     parts = [filled]
     if method != "none":
         each = [shift_and_scale(column[:, None], method, per_feature=True) for column in known]
         scaled = normalization("scale", *np.concatenate(each, axis=1))(filled)
-        # An outlier then grows only as its logarithm.
-        parts = [ops.arcsinh(scaled / LINEAR_UP_TO) * LINEAR_UP_TO]
+        # An outlier then grows only as its logarithm. This is arcsinh, which LiteRT lacks.
+        size = ops.abs(scaled) / LINEAR_UP_TO
+        parts = [ops.sign(scaled) * ops.log(size + ops.sqrt(ops.square(size) + 1)) * LINEAR_UP_TO]
     if len(gappy := np.flatnonzero(is_missing.any(axis=0)).astype(np.int32)):
         parts.append(ops.cast(ops.take(missing, gappy, axis=1), "float32"))
     for at, (column, days) in enumerate(zip(data.features, known, strict=False)):

@@ -84,8 +84,9 @@ def _multiplies_faster_in_bfloat16() -> bool:
     """Where the processor only imitates bfloat16, it is several times slower for any model."""
 
     def seconds(dtype: tf.DType) -> float:
-        x = tf.ones((384, 384), dtype)
-        return min(timeit.repeat(lambda: (x @ x).numpy(), number=1, repeat=5))
+        x, kernel = tf.ones((16, 16, 16, 64), dtype), tf.ones((3, 3, 64, 64), dtype)
+        convolve = tf.function(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), autograph=False)
+        return min(timeit.repeat(lambda: convolve(x, kernel).numpy(), number=1, repeat=5))
 
     return seconds(tf.bfloat16) < seconds(tf.float32)
 
