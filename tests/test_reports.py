@@ -42,7 +42,8 @@ def test_several_runs_are_compared_without_tensorflow(train):
     [
         ([0.9, 0.6, 0.5, 0.55, 0.6, 0.7, 0.8, 0.9], ["Overfitting from epoch 3"]),
         ([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2], ["It was still improving"]),
-        ([0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5], []),
+        ([0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5], ["Overfitting from epoch 3"]),
+        ([0.9, 0.6, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2], []),
     ],
 )
 def test_findings(held_out, expected):

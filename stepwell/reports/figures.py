@@ -75,6 +75,7 @@ def curves(history: History, metric: str, best: int | None, drops: Sequence[int]
         for drop in drops:
             label = "plateau drop" * (drop == drops[0])
             panel.axvline(drop, color="#bf8700", linestyle=":", label=label)
+    panels[-1].set_ylim(0, 1.1 * max(_column(history, "learning_rate")) or None)
     panels[0].legend(loc="upper right")
     return _png(figure)
 

@@ -33,12 +33,14 @@ def in_curves(
         return
     held_out = np.array([row["val_loss"] for row in history])
     low, recent = int(held_out.argmin()), max(epochs // 4, 1)
-    if epochs - low > 3 and held_out[-3:].min() > 1.1 * held_out[low] and loss[-1] < loss[low]:
+    has_risen = held_out[-3:].min() > 1.1 * held_out[low] and loss[-1] < loss[low]
+    is_left_behind = 2 * loss[-1] < min(loss[low], held_out[low])
+    if epochs - low > 3 and (has_risen or is_left_behind):
         cure = f"optimizer.weight_decay={max(10 * config['optimizer.weight_decay'], 1e-3):g}"
         if config["data.name"] == "images" and config["augment.name"] != "strong":
             cure = "augment=strong"
         yield Finding(
-            f"Overfitting from epoch {low + 1}: the validation loss rose from {held_out[low]:.3g} "
+            f"Overfitting from epoch {low + 1}: the validation loss went from {held_out[low]:.3g} "
             f"to {held_out[-1]:.3g}, while the training loss kept falling.",
             cure,
         )
