@@ -235,8 +235,8 @@ class Network:
         epochs = math.ceil(math.log(0.01) / math.log(momentum) / batches)
         return [
             f"with BatchNormalization's momentum of {momentum:g}, validation lags behind training "
-            f"for about {epochs} epochs of this size. A lower momentum, such as 0.9, follows "
-            "sooner."
+            f"for about {epochs} epochs of this size. A momentum of "
+            f"{min(0.9, 0.01 ** (1 / batches)):.2g} follows within one."
         ]
 
 
