@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +11,10 @@ from stepwell.data.stored import StoredRows
 
 SPLITS = ("train", "val", "test")
 SAMPLE_BYTES = 2**25
+
+
+def without_ones(shape: Sequence[int | None]) -> tuple[int | None, ...]:
+    return tuple(size for size in shape if size != 1)
 
 
 @dataclass(frozen=True)

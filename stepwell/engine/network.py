@@ -1,7 +1,6 @@
 """The model fitted to the data: scaling before it, and probabilities or units after it."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import keras
@@ -10,6 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from stepwell import console, internals, user_code
+from stepwell.data.dataset import without_ones
 from stepwell.data.statistics import shares_one_scale, shift_and_scale
 from stepwell.engine import runtime, table_layers, tracing
 from stepwell.engine.fast_layers import layers_fit_for_16_bits
@@ -124,7 +124,7 @@ class Network:
             a in (None, b) for a, b in zip(wanted, shape, strict=True)
         ):
             return []
-        if _without_ones(wanted) in (_without_ones(shape), (math.prod(shape),)):
+        if without_ones(wanted) in (without_ones(shape), (math.prod(shape),)):
             return [layers.Reshape(wanted, name="stepwell_reshape", dtype=self.dtype)]
         hint = " Set data.image_size to match." if self.plan.settings.data.name == "images" else ""
         raise InputError(
@@ -154,7 +154,7 @@ class Network:
             raise InputError("model.path: the model must return one tensor, not a list or dict")
         needed, classes = self.data.num_outputs, self.data.classes
         for width in (needed, 1) if classes and needed == 2 else (needed,):
-            if _without_ones(outputs.shape[1:]) == _without_ones([width]):
+            if without_ones(outputs.shape[1:]) == without_ones([width]):
                 return width
         raise InputError(
             f"model.path: the model gives outputs of shape {tuple(outputs.shape[1:])} for each "
@@ -238,7 +238,3 @@ class Network:
             f"for about {epochs} epochs of this size. A momentum of "
             f"{min(0.9, 0.01 ** (1 / batches)):.2g} follows within one."
         ]
-
-
-def _without_ones(shape: Sequence[int | None]) -> tuple[int | None, ...]:
-    return tuple(size for size in shape if size != 1)

@@ -52,9 +52,7 @@ def export(trained: Trained, name: str, path: Path) -> list[dict[str, Any]]:
             raise _cannot_hold(name, _culprit(trained, error), error) from error
         ours = np.concatenate([trained.outputs(x) for x in batches])
         rows = [
-            _row(
-                "Keras", trained.run.scored_model(), trained.outputs, batches[0], ours, y, trained
-            ),
+            _row("Keras", trained.path, trained.outputs, batches[0], ours, y, trained),
             _row(name, written, run, batches[0], theirs, y, trained),
         ]
         rows[0]["largest difference"], rows[1]["largest difference"] = (
@@ -80,7 +78,7 @@ def _cannot_hold(name: str, what: str, error: Exception | None = None) -> InputE
 
 
 def _culprit(trained: Trained, error: Exception) -> str:
-    """The innermost layer that the converter's message names."""
+    """A layer that the converter's message names."""
     named = [
         layer
         for layer in internals.all_layers(trained.model)

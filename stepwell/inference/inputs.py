@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from stepwell.data import cells, columns
-from stepwell.data.dataset import Column
+from stepwell.data.dataset import Column, without_ones
 from stepwell.data.image_folders import images_below
 from stepwell.data.parallel import in_threads
 from stepwell.data.pixels import UNREADABLE, read_pixels, why_unreadable
@@ -119,12 +119,9 @@ def _load_array(path: Path) -> np.ndarray:
 
 
 def array(x: np.ndarray, signature: Signature, prefix: str = "") -> Source:
-    def squeezed(shape: tuple[int, ...]) -> list[int]:
-        return [side for side in shape if side != 1]
-
     if (
         not x.shape
-        or squeezed(x.shape[1:]) != squeezed(signature.shape)
+        or without_ones(x.shape[1:]) != without_ones(signature.shape)
         or x.dtype.kind not in "biuf"
     ):
         raise InputError(

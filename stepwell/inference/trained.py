@@ -39,7 +39,7 @@ def _spec_of(model: keras.Model) -> Any:
 class Trained:
     def __init__(self, run: RunFolder, trust_code: bool) -> None:
         self.run, self.trusts_code, self.config = run, trust_code, flat_config(run)
-        path = run.scored_model()
+        path = self.path = run.scored_model()
         runtime.gpus()
         self.model = self._load()
         classes = path.with_name("classes.json")
@@ -69,7 +69,7 @@ class Trained:
         return vocabulary_in(self.model, at) if kind == "category" else ()
 
     def _load(self) -> keras.Model:
-        path, code = self.run.scored_model(), self.config.get("model.path")
+        path, code = self.path, self.config.get("model.path")
         has_code = self.config["model.name"] == "custom" and not str(code).endswith(".keras")
         own = {}
         if self.trusts_code and has_code:
