@@ -39,7 +39,7 @@ def export(trained: Trained, name: str, path: Path) -> list[dict[str, Any]]:
     batches, y = _rows_to_check_on(trained, dataset)
     calibration = _calibration(dataset) if dataset and kind.is_quantised else None
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
         written = Path(scratch, kind.file_name)
         try:
             with startup.hushed(), console.silenced():
