@@ -66,6 +66,8 @@ def test_a_table_is_predicted_from_its_columns_in_any_order(stepwell, train):
     write("typo.csv", "town,day,price (€/kg)\nOslo,2023-01-05,cheap\nParis,,3\n")
     stepwell("predict", run, "typo.csv", "-o", "out.csv")
     assert [bool(row["error"]) for row in read_csv("out.csv")] == [True, False]
+    write("unit.csv", "town,day,price (€/kg)\nOslo,2023-01-05,5k\n")
+    assert "is in 'k'" in stepwell("predict", run, "unit.csv", status=2).err
     write("short.csv", "town,day\nOslo,2023-01-05\n")
     assert "no column 'price (€/kg)'" in stepwell("predict", run, "short.csv", status=2).err
 

@@ -31,10 +31,14 @@ def test_the_page_stands_alone_and_shows_names_as_text(train, classes):
 def test_several_runs_are_compared_without_tensorflow(train):
     runs = [train(*table(shop()), f"optimizer.lr={rate}") for rate in (1e-5, 0.01)]
     assert "Köln" in (runs[0].folder / "report.html").read_text()
+    Path("outputs").mkdir()
+    Path("outputs/curves.png").write_text("mine")
     code = "import sys, stepwell.cli; stepwell.cli.main(sys.argv[1:]); print(*sys.modules)"
     assert "tensorflow" not in python(code, "report", *runs).split()
     page = Path("outputs/report.html").read_text()
     assert page.index("<td>run1") < page.index("<td>run0") and "against optimizer.lr" in page
+    assert Path("outputs/curves.png").read_text() == "mine"
+    assert Path("outputs/report-curves.png").exists()
 
 
 @pytest.mark.parametrize(

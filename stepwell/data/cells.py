@@ -54,11 +54,22 @@ def as_categories(cells: pd.Series) -> pd.Series:
     return text.map({s: commonest.setdefault(category_key(s), s) for s in spellings})
 
 
+def _common_unit(text: pd.Series) -> str:
+    unit = re.fullmatch(UNIT, text.iloc[0]) if len(text) else None
+    return unit[1] if unit and text.str.endswith(unit[1]).all() else ""
+
+
+def unit_of(cells: pd.Series) -> str:
+    """The unit that every value ends in, if one does. Marks of currency do not count."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return ""
+    return re.sub(ORNAMENTS, "", _common_unit(values_in(cells)))
+
+
 def _bare(text: pd.Series) -> pd.Series:
     """Without marks of currency, and without a unit that every cell ends in."""
-    unit = re.fullmatch(UNIT, text.iloc[0]) if len(text) else None
-    if unit and text.str.endswith(unit[1]).all():
-        text = text.str.removesuffix(unit[1])
+    if unit := _common_unit(text):
+        text = text.str.removesuffix(unit)
     text = text.str.replace(ORNAMENTS, "", regex=True).str.replace("\u2212", "-")
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 

@@ -67,7 +67,7 @@ def _counts_rows(text: pd.Series, is_unique: bool) -> bool:
 def with_style(column: Column, cells: pd.Series, otherwise: str) -> Column:
     """`column`, with the way in which these cells write numbers or dates."""
     if column.kind == "number":
-        return replace(column, style=read.decimal_mark(cells, otherwise))
+        return replace(column, style=read.decimal_mark(cells, otherwise), unit=read.unit_of(cells))
     if column.kind == "date":
         return replace(column, style=read.date_order(cells, otherwise))
     return column
@@ -87,7 +87,7 @@ def with_vocabulary(column: Column, training_cells: pd.Series) -> Column:
 def raw_values(column: Column, cells: pd.Series) -> np.ndarray:
     """What the saved model takes: numbers with NaN for none, or text with `""`."""
     if column.kind == "category":
-        return np.array(["", *column.vocabulary], object)[_numbered(column, cells)]
+        return column.categories[_numbered(column, cells)]
     values = (read.as_days if column.kind == "date" else read.as_numbers)(cells, column.style)
     if (too_large := values.abs() > np.finfo(np.float32).max).any():
         row = cells.index[too_large][0]

@@ -1,5 +1,6 @@
 """Data as the engine sees it."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Sequence
@@ -29,6 +30,13 @@ class Column:
     """A number's decimal mark, or the order in a date."""
     vocabulary: tuple[str, ...] = ()
     """The categories that are numbered from 1, commonest first. Any other is 0."""
+    unit: str | None = None
+    """What every number ends in, such as `kg`. None where that is not known."""
+
+    @functools.cached_property
+    def categories(self) -> np.ndarray:
+        """The text for each category's number."""
+        return np.array(["", *self.vocabulary], object)
 
 
 @dataclass(frozen=True)
@@ -86,9 +94,7 @@ class Dataset:
     def raw(self, x: np.ndarray) -> np.ndarray | dict[str, np.ndarray]:
         """Rows of `x` as the saved model takes them."""
         columns = {
-            c.name: np.array(["", *c.vocabulary], object)[cells.astype(int)]
-            if c.vocabulary
-            else cells
+            c.name: c.categories[cells.astype(int)] if c.vocabulary else cells
             for c, cells in zip(self.features, x.T, strict=False)
         }
         return columns or x

@@ -112,7 +112,7 @@ def describe_inputs(loop: Loop) -> None:
     if data.columns:
         inputs = [
             {"name": c.name, "shape": (), "dtype": "string" if c.vocabulary else "float32"}
-            | {"kind": c.kind, "style": c.style, "why": c.why}
+            | {"kind": c.kind, "style": c.style, "why": c.why, "unit": c.unit}
             for c in data.features
         ]
     files.write_json(folder / "inputs.json", inputs)

@@ -151,14 +151,19 @@ def read_for(path: Path, signature: Signature) -> pd.DataFrame:
 def table(frame: pd.DataFrame, signature: Signature) -> Source:
     names, frame = frame.index.tolist(), frame.set_axis(range(1, len(frame) + 1))
     mark, raw, faults = decimal_mark_of(frame), {}, np.full(len(frame), "", object)
-    for column in signature.columns:
-        given = frame[find_column("The model needs a column", column.name, frame)]
+    for trained in signature.columns:
+        given = frame[find_column("The model needs a column", trained.name, frame)]
         # What these cells leave in doubt is as the rest of the table, or training's, had it.
         column = columns.with_style(
-            column,
+            trained,
             given,
-            mark if column.kind == "number" and mark in cells.NUMBERS else column.style,
+            mark if trained.kind == "number" and mark in cells.NUMBERS else trained.style,
         )
+        if column.unit and trained.unit not in (None, column.unit):
+            raise InputError(
+                f"Column '{column.name}' is in '{column.unit}', but the model learned from "
+                + (f"numbers in '{trained.unit}'" if trained.unit else "plain numbers")
+            )
         values = raw[column.name] = columns.raw_values(column, given)
         if column.kind != "category" and not column.why.startswith("data."):
             is_bad = np.isnan(values) & given.index.isin(cells.values_in(given).index)

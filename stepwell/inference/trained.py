@@ -17,6 +17,7 @@ from stepwell.engine.table_layers import vocabulary_in
 from stepwell.errors import InputError, describe
 from stepwell.inference.inputs import Inputs, Signature
 from stepwell.run_folder import RunFolder
+from stepwell.schema.model import MODEL_FILES
 
 
 def needs_trust(what: str, reference: Any) -> InputError:
@@ -51,7 +52,14 @@ class Trained:
         except (OSError, ValueError) as error:
             raise InputError(f"The saved model of {run} is not whole. {describe(error)}") from error
         columns = [
-            Column(c["name"], c["kind"], c["why"], c["style"], self._vocabulary(at, c["kind"]))
+            Column(
+                c["name"],
+                c["kind"],
+                c["why"],
+                c["style"],
+                self._vocabulary(at, c["kind"]),
+                c.get("unit"),
+            )
             for at, c in enumerate(inputs)
             if "kind" in c
         ]
@@ -70,7 +78,7 @@ class Trained:
 
     def _load(self) -> keras.Model:
         path, code = self.path, self.config.get("model.path")
-        has_code = self.config["model.name"] == "custom" and not str(code).endswith(".keras")
+        has_code = self.config["model.name"] == "custom" and not str(code).endswith(MODEL_FILES)
         own = {}
         if self.trusts_code and has_code:
             own = user_code.names_beside("model.path", str(code))

@@ -30,8 +30,10 @@ def _write(path: Path, template: str, **values: Any) -> None:
         partial.write_text(pages.get_template(template).render(values), encoding="utf-8")
 
 
-def _keep(folder: Path, name: str, png: bytes) -> bytes:
-    with files.writing(folder / name) as partial:
+def _keep(page: Path, name: str, png: bytes) -> bytes:
+    """Outside a run or sweep, the page's name comes first, since `name` may be the user's file."""
+    is_ours = RunFolder(page.parent).holds_run or SweepFolder(page.parent).record.exists()
+    with files.writing(page.with_name(name if is_ours else f"{page.stem}-{name}")) as partial:
         partial.write_bytes(png)
     return png
 
@@ -48,16 +50,16 @@ def write_run(run: RunFolder, config: dict[str, Any], changed: dict[str, Any], p
         drops = [n + 1 for n in range(1, len(rates)) if is_plateau and rates[n] < rates[n - 1]]
         best = summary["best_epoch"] if "val_loss" in history[0] else None
         png = figures.curves(history, metric, best, drops)
-        page["curves"] = _keep(path.parent, "curves.png", png)
+        page["curves"] = _keep(path, "curves.png", png)
     if run.predictions.exists() and summary["metrics"]:
         with np.load(run.predictions, allow_pickle=False) as saved:
-            page |= _held_out(dict(saved), config, page["findings"], path.parent)
+            page |= _held_out(dict(saved), config, page["findings"], path)
     settings = [{"setting": k, "value": config[k], "default": v} for k, v in changed.items()]
     _write(path, "run.html", title=run.path.name, summary=summary, settings=settings, **page)
 
 
 def _held_out(
-    saved: dict[str, np.ndarray], config: dict[str, Any], found: list[Any], folder: Path
+    saved: dict[str, np.ndarray], config: dict[str, Any], found: list[Any], path: Path
 ) -> dict[str, Any]:
     split, classes, worst = str(saved["split"]), saved["classes"].tolist(), saved["mistakes"]
     y, outputs = saved[f"{split}_y"], saved[f"{split}_outputs"]
@@ -68,7 +70,7 @@ def _held_out(
         guesses = shares.argmax(axis=1)
         shown, counts = scores.confusion(y, guesses, len(classes))
         png = figures.confusion(counts, [classes[at] for at in shown])
-        page["confusion"] = _keep(folder, "confusion.png", png)
+        page["confusion"] = _keep(path, "confusion.png", png)
         pairs = Counter(zip(y[y != guesses].tolist(), guesses[y != guesses].tolist(), strict=True))
         page["pairs"] = [
             {"true": classes[true], "predicted": classes[guess], "rows": count}
@@ -115,7 +117,7 @@ def write_comparison(
     """`board` and `runs` are in the same order, best first."""
     histories = {name: run.read_metrics() for name, run in list(runs.items())[:MOST_CURVES]}
     histories = {name: history for name, history in histories.items() if history}
-    curves = histories and _keep(path.parent, "curves.png", figures.overlaid(histories, monitor))
+    curves = histories and _keep(path, "curves.png", figures.overlaid(histories, monitor))
     scored = [
         row for row in board if row["status"] == "finished" and row[monitor] not in ("", None)
     ]
