@@ -45,12 +45,12 @@ def batches_through_stepwell(split, settings):
 
     @tf.function(reduce_retracing=True)
     def batch(source, rows):
-        return vary(feed.fetch(source, rows), None, rows, rows[0])[0]
+        return vary(feed.fetch(source, rows, slice(None)), None, rows, rows[0])[0]
 
     def epoch():
         feed.queue(rows := np.random.permutation(len(split)))
         for start in range(0, len(rows), BATCH):
-            batch(feed.source, rows[start : start + BATCH])
+            batch(feed.source(rows), rows[start : start + BATCH])
 
     return epoch
 

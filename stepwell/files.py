@@ -6,9 +6,10 @@ import io
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import platformdirs
 
@@ -73,3 +74,9 @@ def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("STEPWELL_CACHE_DIR") or platformdirs.user_cache_dir("stepwell"))
+
+
+def nameless_file() -> IO[bytes]:
+    """Not in the system's temporary folder, which is often held in memory."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=cache_folder())

@@ -1,7 +1,6 @@
 """The user's function, which returns arrays or `tf.data` datasets."""
 
 import hashlib
-import tempfile
 from dataclasses import replace
 from typing import Any
 
@@ -62,9 +61,7 @@ def _spooled(name: str, dataset: Any) -> Split:
     """Written to disk, where rows can be read in any order, and need not fit in memory."""
     x_spec, y_spec = dataset.element_spec
     is_batched = x_spec.shape.rank > 1 and y_spec.shape.rank and x_spec.shape[0] == y_spec.shape[0]
-    files.cache_folder().mkdir(parents=True, exist_ok=True)
-    # Not in the system's temporary folder, which is often held in memory.
-    spool = tempfile.TemporaryFile(dir=files.cache_folder())  # noqa: SIM115
+    spool = files.nameless_file()
     labels, digests, shapes = [], list[bytes](), set()
     for x, y in (dataset if is_batched else dataset.batch(64)).as_numpy_iterator():
         refuse_non_finite(f"x_{name}", x, len(digests))

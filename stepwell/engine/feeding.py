@@ -1,4 +1,4 @@
-"""Bringing each step's rows into the graph: from memory, or streamed from disk."""
+"""Bringing each step's rows into the graph: from memory, or from disk."""
 
 from typing import Any
 
@@ -7,23 +7,69 @@ import tensorflow as tf
 
 from stepwell.data.arrays import aligned
 from stepwell.data.stored import StoredRows
+from stepwell.engine.frozen import KeptFeatures
 
 STEPS_AHEAD = 2
+BYTES_PER_CALL = 2**24
 
 
-class InMemory:
-    def __init__(self, x: np.ndarray) -> None:
-        self.source = tf.experimental.dlpack.from_dlpack(aligned(x).__dlpack__())
+def as_tensor(x: np.ndarray) -> tf.Tensor:
+    """A tensor that shares the array's memory."""
+    return tf.experimental.dlpack.from_dlpack(aligned(x).__dlpack__())
+
+
+class Feed:
+    most_steps_per_call = 2**31
 
     def queue(self, rows: np.ndarray) -> None:
-        pass
+        """Learn which rows the next calls will ask for."""
+
+    def source(self, rows: np.ndarray) -> Any:
+        """The graph's argument for a call on these rows."""
+        raise NotImplementedError
 
     @staticmethod
-    def fetch(source: Any, rows: tf.Tensor) -> tf.Tensor:
+    def fetch(source: Any, rows: tf.Tensor, part: slice) -> tf.Tensor:
+        """A step's inputs. `rows` are that `part` of the call's."""
+        raise NotImplementedError
+
+    @property
+    def spec(self) -> tf.TypeSpec:
+        return tf.type_spec_from_value(self.source(np.zeros(0, int)))
+
+
+class InMemory(Feed):
+    def __init__(self, x: np.ndarray) -> None:
+        self._all = as_tensor(x)
+
+    def source(self, rows: np.ndarray) -> tf.Tensor:
+        return self._all
+
+    @staticmethod
+    def fetch(source: Any, rows: tf.Tensor, part: slice) -> tf.Tensor:
         return tf.gather(source, rows)
 
 
-class Streamed:
+class Features(Feed):
+    """Read between calls, since working out a missing row takes TensorFlow's threads."""
+
+    def __init__(self, kept: KeptFeatures, rows_per_step: int) -> None:
+        self._kept = kept
+        self.most_steps_per_call = max(BYTES_PER_CALL // (kept.row_bytes * rows_per_step), 1)
+
+    def source(self, rows: np.ndarray) -> tf.Tensor:
+        return as_tensor(self._kept[rows])
+
+    @staticmethod
+    def fetch(source: Any, rows: tf.Tensor, part: slice) -> tf.Tensor:
+        return source[part]
+
+    @property
+    def spec(self) -> tf.TypeSpec:
+        return tf.TensorSpec((None, *self._kept.shape[1:]))
+
+
+class Streamed(Feed):
     """Reads ahead in the order of `queue`, which the steps must then keep to."""
 
     def __init__(self, x: StoredRows, rows_per_step: int) -> None:
@@ -38,16 +84,19 @@ class Streamed:
         steps = tf.data.Dataset.range(2**62)
         self._batches = steps.map(tf.autograph.experimental.do_not_convert(batch))
         self._batches = self._batches.prefetch(STEPS_AHEAD)
-        self.source = iter(self._batches)
+        self._iterator = iter(self._batches)
 
     def queue(self, rows: np.ndarray) -> None:
         self._queued[0] = rows
-        self.source = iter(self._batches)
+        self._iterator = iter(self._batches)
+
+    def source(self, rows: np.ndarray) -> Any:
+        return self._iterator
 
     @staticmethod
-    def fetch(source: Any, rows: tf.Tensor) -> tf.Tensor:
+    def fetch(source: Any, rows: tf.Tensor, part: slice) -> tf.Tensor:
         return source.get_next()
 
 
-def make_feed(x: np.ndarray | StoredRows, rows_per_step: int) -> InMemory | Streamed:
+def make_feed(x: np.ndarray | StoredRows, rows_per_step: int) -> Feed:
     return Streamed(x, rows_per_step) if isinstance(x, StoredRows) else InMemory(x)

@@ -199,7 +199,7 @@ class Loop:
             return {}
         with self.stepper.updater.weights_to_score():
             self.hooks.call("on_test_begin", {})
-            logs, _ = self.scorer.score(self.plan.data.splits["val"], self.hooks.call)
+            logs, _ = self.scorer.score("val", self.hooks.call)
             self.hooks.call("on_test_end", dict(logs))
         agreed = self.stepper.replicas.chiefs(np.array(list(logs.values()))).tolist()
         return {f"val_{name}": value for name, value in zip(logs, agreed, strict=True)}

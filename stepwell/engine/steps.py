@@ -1,15 +1,18 @@
 """The compiled graph that takes many training steps in one call."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from stepwell import user_code
+from stepwell import seeding, user_code
 from stepwell.engine.augmentation import Augmenter
 from stepwell.engine.fast_layers import computing_in, fast_kernels, uses_xla
-from stepwell.engine.feeding import make_feed
+from stepwell.engine.feeding import Features, Feed, make_feed
+from stepwell.engine.frozen import KeptFeatures, find_frozen_start
 from stepwell.engine.network import Network
 from stepwell.engine.objective import Objective, Sums
 from stepwell.engine.replicas import Gradients, replicas_for
@@ -23,40 +26,53 @@ HIDDEN_RANDOMNESS = ("Random", "TruncatedNormal", "Multinomial")
 class Stepper:
     """Trains on the rows given to `queue`, a step's worth after another."""
 
-    def __init__(self, network: Network, precision: str) -> None:
+    def __init__(self, network: Network, precision: str, keeps_features: bool = True) -> None:
         self.network, self.objective, self.precision = network, Objective(network), precision
         self.updater = Updater(network, precision)
         settings, split = network.plan.settings, network.data.train
         self.batch_size, self.accumulate = settings.train.batch_size, settings.train.accumulate
         self.rows_per_step = min(self.batch_size * self.accumulate, len(split))
-        self.feed = make_feed(split.x, self.rows_per_step)
         self.replicas, self.augmenter = replicas_for(settings.train.strategy), None
         if settings.augment.is_on:
             self.augmenter = Augmenter(settings.augment, settings.seed, network.sample)
         with tf.device("CPU"):
             self.y = tf.constant(split.y)
+        with self._tracing():
+            self.start = find_frozen_start(network, training=True) if keeps_features else None
+        self.feed = self._make_feed()
         self._graph = self._head_graph = self._trace(self.updater.weights)
         if network.plan.head_only_steps:
             self._head_graph = self._trace([w.value for w in network.head.trainable_weights])
         self.queue(np.zeros(0, np.int32), 0)
 
-    def _trace(self, learning: list[tf.Variable]) -> Any:
-        specs = [tf.TensorSpec(shape, tf.int32) for shape in ([None], [])]
-        specs += [
-            tf.TensorSpec([None, None], tf.float32),
-            tf.type_spec_from_value(self.feed.source),
-        ]
-        steps = tf.function(functools.partial(self._steps, learning), autograph=False)
+    def _make_feed(self) -> Feed:
+        split = self.network.data.train
+        if self.start is None:
+            return make_feed(split.x, self.rows_per_step)
+        # In the first epoch's order, so that each of its steps works out just its own rows.
+        order = seeding.row_order(self.network.plan.settings.seed, 0, len(split))
+        kept = KeptFeatures(self.start, split, order, self.batch_size)
+        return Features(kept, self.rows_per_step)
+
+    @contextlib.contextmanager
+    def _tracing(self) -> Iterator[None]:
         try:
             with (
                 computing_in(self.precision, self.network.layers_for_16_bits),
                 fast_kernels(self.network.core),
             ):
-                return steps.get_concrete_function(*specs)
+                yield
         except Exception as error:
             raise InputError(
                 f"The model cannot train in {self.precision}. {user_code.blame(error)}"
             ) from error
+
+    def _trace(self, learning: list[tf.Variable]) -> Any:
+        specs = [tf.TensorSpec(shape, tf.int32) for shape in ([None], [])]
+        specs += [tf.TensorSpec([None, None], tf.float32), self.feed.spec]
+        steps = tf.function(functools.partial(self._steps, learning), autograph=False)
+        with self._tracing():
+            return steps.get_concrete_function(*specs)
 
     def queue(self, rows: np.ndarray, first_step: int) -> None:
         """`first_step` counts from the start of the run."""
@@ -65,14 +81,16 @@ class Stepper:
 
     def run(self, rates: np.ndarray) -> dict[str, np.ndarray]:
         """Take a step for each row of `rates`. Returns each step's sums and readings."""
-        parts = np.split(rates, [max(self.network.plan.head_only_steps - self._step, 0)])
         tables = []
-        for graph, some in zip((self._head_graph, self._graph), parts, strict=True):
-            if len(some):
-                rows, self._rows = np.split(self._rows, [len(some) * self.rows_per_step])
-                arguments = map(tf.constant, (rows, np.int32(self._step), some))
-                tables.append(graph(*arguments, self.feed.source).numpy())
-                self._step += len(some)
+        while len(rates):
+            head_only = max(self.network.plan.head_only_steps - self._step, 0)
+            count = min(head_only or len(rates), self.feed.most_steps_per_call)
+            some, rates = np.split(rates, [count])
+            rows, self._rows = np.split(self._rows, [len(some) * self.rows_per_step])
+            arguments = map(tf.constant, (rows, np.int32(self._step), some))
+            graph = self._head_graph if head_only else self._graph
+            tables.append(graph(*arguments, self.feed.source(rows)).numpy())
+            self._step += len(some)
         return dict(zip(self._names, np.concatenate(tables).T.astype(float), strict=True))
 
     def has_hidden_randomness(self) -> bool:
@@ -88,8 +106,8 @@ class Stepper:
         source: Any,
     ) -> tf.Tensor:
         def step(i: tf.Tensor, table: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            some = rows[i * self.rows_per_step : (i + 1) * self.rows_per_step]
-            x, targets = self._inputs(source, some, first_step + i)
+            part = slice(i * self.rows_per_step, (i + 1) * self.rows_per_step)
+            x, targets = self._inputs(source, rows[part], part, first_step + i)
             differentiate = self._accumulated if self.accumulate > 1 else self._batch
             gradients, sums = differentiate(learning, x, targets)
             readings = sums | self.updater.apply(gradients, rates[i])
@@ -100,9 +118,11 @@ class Stepper:
         start = (0, tf.TensorArray(tf.float32, size=count))
         return tf.while_loop(lambda i, _: i < count, step, start, parallel_iterations=1)[1].stack()
 
-    def _inputs(self, source: Any, rows: tf.Tensor, step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _inputs(
+        self, source: Any, rows: tf.Tensor, part: slice, step: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.device("CPU"):
-            x, y = self.feed.fetch(source, rows), tf.gather(self.y, rows)
+            x, y = self.feed.fetch(source, rows, part), tf.gather(self.y, rows)
         if self.augmenter is None:
             return x, self.objective.targets(y)
         epoch = step // self.network.plan.timeline.steps_per_epoch
@@ -113,7 +133,7 @@ class Stepper:
     ) -> tuple[Gradients, Sums]:
         def gradients(x: tf.Tensor, targets: tf.Tensor, share: Any) -> tuple[Gradients, Sums]:
             with tf.GradientTape() as tape:
-                outputs = self.network.outputs(x, training=True)
+                outputs = (self.start or self.network).outputs(x, training=True)
                 loss, sums = self.objective.measure(outputs, targets, training=True)
                 loss = self.updater.scaled(loss if share is None else loss * share)
             found = dict(zip(map(id, learning), tape.gradient(loss, learning), strict=True))

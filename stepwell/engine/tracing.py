@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,16 +102,16 @@ class Anatomy:
         are_shares = outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
         return "probabilities" if outputs.shape[1] > 1 and are_shares else "other"
 
-    def multiply_adds(self) -> int:
-        """Per row, roughly: every weight is used once at each position of its layer's output."""
-        total = 0
-        for call in self.weighted_calls:
-            if not isinstance(call.layer, keras.layers.Embedding):
-                positions = math.prod(n or 1 for n in tf.nest.flatten(call.outputs)[0].shape[1:-1])
-                total += positions * sum(
-                    math.prod(w.shape) for w in internals.own_weights(call.layer)
-                )
-        return total
+
+def multiply_adds(calls: Iterable[Call]) -> int:
+    """Per row, roughly: every weight is used once at each position of its layer's output."""
+    total = 0
+    for call in calls:
+        weights = internals.own_weights(call.layer)
+        if weights and not isinstance(call.layer, keras.layers.Embedding):
+            positions = math.prod(n or 1 for n in tf.nest.flatten(call.outputs)[0].shape[1:-1])
+            total += positions * sum(math.prod(weight.shape) for weight in weights)
+    return total
 
 
 def weight_paths(layer: keras.Layer, above: str = "") -> dict[int, str]:

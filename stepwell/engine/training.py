@@ -134,7 +134,7 @@ def score(loop: Loop) -> dict[str, Any]:
     outputs: dict[str, Any] = {}
     for split in ("val", "test"):
         if split in loop.plan.data.splits:
-            found, outputs[split] = loop.scorer.score(loop.plan.data.splits[split])
+            found, outputs[split] = loop.scorer.score(split)
             metrics |= {f"{split}_{k}": v if math.isfinite(v) else None for k, v in found.items()}
     predictions.save(loop.folder.predictions, loop.plan.data, outputs)
     path = checkpoint.paths[name].relative_to(loop.folder.path)

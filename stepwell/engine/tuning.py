@@ -19,6 +19,7 @@ from stepwell import files
 from stepwell.engine import runtime
 from stepwell.engine.network import Network
 from stepwell.engine.steps import Stepper
+from stepwell.engine.tracing import multiply_adds
 from stepwell.errors import InputError
 
 # bfloat16 rounds more, so it has to win clearly.
@@ -94,7 +95,7 @@ def _multiplies_faster_in_bfloat16() -> bool:
 def _guess_seconds_per_step(network: Network) -> float:
     train = network.plan.settings.train
     rows = min(train.batch_size * train.accumulate, len(network.data.train))
-    arithmetic = 3 * network.anatomy.multiply_adds() * rows / MULTIPLY_ADDS_PER_SECOND
+    arithmetic = 3 * multiply_adds(network.anatomy.calls) * rows / MULTIPLY_ADDS_PER_SECOND
     return arithmetic + SECONDS_PER_LAYER * len(network.anatomy.calls)
 
 
@@ -118,7 +119,7 @@ def _time_steps(network: Network, precisions: list[str]) -> dict[str, float]:
     steppers, seconds = {}, {}
     for precision in precisions:
         try:
-            stepper = Stepper(network, precision)
+            stepper = Stepper(network, precision, keeps_features=False)
             _run(stepper, 1)
         except (InputError, tf.errors.OpError):
             # Not every model or processor can do bfloat16.
