@@ -1,15 +1,20 @@
 """Each rewrite of the training graph, against the stock layers."""
 
 import contextlib
+import functools
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from keras import layers
+from scipy import signal
 
 from stepwell import internals
 from stepwell.engine.fast_layers import computing_in, fast_kernels
+from stepwell.engine.stand_ins import fewer_products as schemes
 
 
 def frozen(layer):
@@ -21,6 +26,10 @@ def norm(**arguments):
     return layers.BatchNormalization(
         momentum=0.7, moving_mean_initializer="uniform", gamma_initializer="uniform", **arguments
     )
+
+
+def wide(**arguments):
+    return layers.Conv2D(192, 3, bias_initializer="uniform", **arguments)
 
 
 IMAGES = (6, 9, 9, 3)
@@ -46,10 +55,17 @@ CASES = {
         IMAGES,
         lambda: [layers.DepthwiseConv2D(3, 1, "same", 2), frozen(norm())],
     ),
+    "wide, small": ((3, 5, 7, 8), lambda: [layers.Dense(256), wide(activation="tanh")]),
+    "wide, large": ((2, 13, 16, 8), lambda: [layers.Dense(256), wide(padding="same"), norm()]),
+    "wide, frozen norm": ((3, 4, 4, 64), lambda: [wide(padding="same"), frozen(norm())]),
     "gelu": ((6, 5, 4), lambda: [layers.Dense(4, "gelu", bias_initializer="uniform")]),
     "layer norm": (
         (6, 5, 4),
         lambda: [layers.Dense(4), layers.LayerNormalization(gamma_initializer="uniform")],
+    ),
+    "layer norm on another axis": (
+        (6, 4, 4),
+        lambda: [layers.Dense(4), layers.LayerNormalization(axis=1)],
     ),
     "nested": (IMAGES, lambda: [keras.Sequential([layers.Conv2D(4, 1), norm()]), layers.ReLU()]),
 }
@@ -77,7 +93,7 @@ def outputs_gradients_and_statistics(model, x, training, kernels, precision="flo
 def assert_matches_stock(model, x, training, precision="float32", tolerance=2e-4):
     stock, fast = (
         outputs_gradients_and_statistics(model, x, training, kernels, precision)
-        for kernels in (contextlib.nullcontext(), fast_kernels(model))
+        for kernels in (contextlib.nullcontext(), fast_kernels(model, rows=128))
     )
     for expected, found in zip(stock, fast, strict=True):
         np.testing.assert_allclose(found, expected, atol=tolerance * max(np.abs(expected).max(), 1))
@@ -106,11 +122,13 @@ def test_embedding_matches_with_repeated_ids():
     assert_matches_stock(model, np.array([[0, 4, 4], [4, 1, -1]], np.int32), True)
 
 
-@pytest.mark.parametrize("kind", ["plain", "dropout", "causal", "masked"])
+@pytest.mark.parametrize("kind", ["plain", "no bias", "dropout", "causal", "masked"])
 def test_attention_matches(kind):
     ids = keras.Input((5,), dtype="int32")
     x = layers.Embedding(5, 6, "normal", mask_zero=kind == "masked")(ids)
-    attend = layers.MultiHeadAttention(2, 3, 4, dropout=0.5 * (kind == "dropout"))
+    attend = layers.MultiHeadAttention(
+        2, 3, 4, 0.5 * (kind == "dropout"), kind != "no bias", (2, 5), bias_initializer="uniform"
+    )
     keys = layers.Dense(6, kernel_initializer=keras.initializers.RandomNormal(0, 30))(x)
     model = keras.Model(ids, attend(keys, x, keys, use_causal_mask=kind == "causal"))
     assert_matches_stock(model, np.array([[1, 2, 3, 0, 0], [4, 1, 2, 3, 1]], np.int32), True)
@@ -125,13 +143,41 @@ def test_a_subclass_keeps_its_own_call():
     assert_matches_stock(model, np.eye(4, dtype=np.float32), True)
 
 
-def test_batch_norm_is_fused_only_while_tracing():
-    model, x = built("batch norm")
+@pytest.mark.parametrize(
+    ("case", "stock_op"),
+    [
+        ("batch norm", "Mean"),
+        ("gelu", "Erfc"),
+        ("layer norm", "StopGradient"),
+        ("wide, small", "Conv2D"),
+        ("wide, large", "Conv2D"),
+        ("wide, frozen norm", "Conv2D"),
+    ],
+)
+def test_a_stand_in_is_used_and_only_while_tracing(case, stock_op):
+    model, x = built(case)
 
     def ops():
         graph = tf.function(lambda x: model(x, training=True)).get_concrete_function(x).graph
         return {op.type for op in graph.get_operations()}
 
-    with fast_kernels(model):
-        assert "FusedBatchNormV3" in ops()
-    assert "FusedBatchNormV3" not in ops()
+    with fast_kernels(model, rows=128):
+        assert stock_op not in ops()
+    assert stock_op in ops()
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.sampled_from([schemes.winograd, schemes.winograd_by_axis, schemes.fourier]),
+    st.tuples(st.integers(1, 11), st.integers(1, 11)),
+    st.sampled_from(["valid", "same"]),
+)
+def test_each_scheme_convolves_as_scipy_does(make, sides, mode):
+    assume(mode == "same" or min(sides) >= 3)
+    random = np.random.default_rng(sides)
+    x, kernel = random.normal(size=sides), random.normal(size=(3, 3))
+    scheme = make(sides, int(mode == "same"))
+    there, back = (functools.reduce(np.kron, way) for way in (scheme.there, scheme.back))
+    points = (there @ x.ravel()).reshape(scheme.bands, len(scheme.kernel), -1)
+    found = back @ (points * (scheme.kernel @ kernel.ravel())[:, None]).ravel()
+    np.testing.assert_allclose(found, signal.correlate2d(x, kernel, mode).ravel(), atol=1e-12)

@@ -27,7 +27,7 @@ class Scorer:
 
         function = tf.function(batch, jit_compile=uses_xla(network.core), autograph=False)
         specs = [tf.TensorSpec((None, *a.shape[1:]), a.dtype) for a in (split.x, split.y)]
-        with fast_kernels(network.core):
+        with fast_kernels(network.core, self.batch_size):
             if start := find_frozen_start(network, training=False):
                 specs[0] = tf.TensorSpec((None, *start.shape))
             self._graph = function.get_concrete_function(*specs)

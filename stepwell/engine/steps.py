@@ -59,7 +59,7 @@ class Stepper:
         try:
             with (
                 computing_in(self.precision, self.network.layers_for_16_bits),
-                fast_kernels(self.network.core),
+                fast_kernels(self.network.core, min(self.batch_size, self.rows_per_step)),
             ):
                 yield
         except Exception as error:

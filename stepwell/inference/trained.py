@@ -70,7 +70,7 @@ class Trained:
         self.signature = Signature(tuple(inputs[0]["shape"]), columns, takes_photos)
         self.spec = _spec_of(self.model)
         forward = tf.function(lambda x: self.model(x, training=False), autograph=False)
-        with fast_kernels(self.model):
+        with fast_kernels(self.model, self.signature.batch_size):
             self._graph = forward.get_concrete_function(self.spec)
 
     def _vocabulary(self, at: int, kind: str) -> tuple[str, ...]:

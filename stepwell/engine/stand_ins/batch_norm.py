@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 from keras import layers
 
+from stepwell.engine.stand_ins.convolution import origin_of
 from stepwell.engine.tracing import StandIn
 
 FOLDABLE = ("BiasAdd", "Conv2D", "DepthwiseConv2dNative")
@@ -66,6 +67,8 @@ def _convolved(op: tf.Operation, source: tf.Tensor, kernel: tf.Tensor) -> tf.Ten
 
 def _scaled_and_shifted(x: tf.Tensor, factor: tf.Tensor, shift: tf.Tensor) -> tf.Tensor:
     """`x * factor + shift`, folded into the convolution that made `x`, if one did."""
+    if origin := origin_of(x):
+        return tf.nn.bias_add(origin.convolve(origin.kernel * factor), shift)
     if (op := _maker(x)) is None:
         return tf.cast(tf.nn.bias_add(tf.cast(x, tf.float32) * factor, shift), x.dtype)
     source, weights = op.inputs[0], tf.cast(op.inputs[1], tf.float32)

@@ -8,7 +8,6 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from stepwell import internals
 from stepwell.engine.tracing import StandIn
 
 
@@ -28,12 +27,23 @@ def gather_in_place(layer: layers.Embedding) -> StandIn | None:
 
 @tf.custom_gradient
 def _gelu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-    kept = 0.5 * tf.math.erfc(x * -math.sqrt(0.5))
+    kept = 0.5 + 0.5 * tf.math.erf(x * math.sqrt(0.5))
 
     def gradient(dy: tf.Tensor) -> tf.Tensor:
         return dy * (kept + x * tf.exp(-0.5 * tf.square(x) - math.log(2 * math.pi) / 2))
 
     return x * kept, gradient
+
+
+def projected(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None, axes: int = 1) -> tf.Tensor:
+    """The last `axes` of `x` times the first of `kernel`, as one matrix product."""
+    shape = kernel.shape[axes:]
+    matrix = tf.reshape(kernel, (-1, shape.num_elements()))
+    rows = tf.reshape(x, (-1, matrix.shape[0])) @ matrix
+    rows = rows if bias is None else tf.nn.bias_add(rows, tf.reshape(bias, [-1]))
+    outputs = tf.reshape(rows, tf.concat([tf.shape(x)[:-axes], shape], axis=0))
+    outputs.set_shape((*x.shape[:-axes], *shape))
+    return outputs
 
 
 def dense_on_rows(layer: layers.Dense) -> StandIn | None:
@@ -46,10 +56,8 @@ def dense_on_rows(layer: layers.Dense) -> StandIn | None:
         is_sequence = isinstance(inputs, tf.Tensor) and inputs.shape.rank > 2
         if not is_sequence or inputs.dtype != layer.compute_dtype:
             return stock(inputs)
-        rows = tf.reshape(inputs, (-1, layer.kernel.shape[0])) @ tf.convert_to_tensor(layer.kernel)
-        rows = tf.nn.bias_add(rows, layer.bias) if layer.use_bias else rows
-        outputs = tf.reshape(rows, tf.concat([tf.shape(inputs)[:-1], [layer.units]], axis=0))
-        outputs.set_shape((*inputs.shape[:-1], layer.units))
+        bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else None
+        outputs = projected(inputs, tf.convert_to_tensor(layer.kernel), bias)
         return (_gelu if layer.activation is keras.activations.gelu else layer.activation)(outputs)
 
     return call
@@ -57,9 +65,9 @@ def dense_on_rows(layer: layers.Dense) -> StandIn | None:
 
 def layer_norm(layer: layers.LayerNormalization) -> StandIn | None:
     """With the gradient in closed form, which takes a third of the passes over memory."""
-    if list(layer.axis) != [-1] or layer.rms_scaling or not (layer.scale and layer.center):
+    if len(layer.axis) > 1 or layer.rms_scaling or not (layer.scale and layer.center):
         return None
-    width = layer.gamma.shape[0]
+    stock, width = layer.call, layer.gamma.shape[0]
 
     @tf.custom_gradient
     def normalise(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -75,32 +83,12 @@ def layer_norm(layer: layers.LayerNormalization) -> StandIn | None:
         return tf.nn.bias_add(unit * gamma, beta), gradients
 
     def call(inputs: tf.Tensor) -> tf.Tensor:
+        if layer.axis[0] != inputs.shape.rank - 1:
+            return stock(inputs)
         rows = tf.reshape(tf.cast(inputs, tf.float32), (-1, width))
         rows = normalise(rows, *map(tf.convert_to_tensor, (layer.gamma.value, layer.beta.value)))
         outputs = tf.reshape(tf.cast(rows, layer.compute_dtype), tf.shape(inputs))
         outputs.set_shape(inputs.shape)
         return outputs
-
-    return call
-
-
-def attention_by_head(layer: layers.MultiHeadAttention) -> StandIn | None:
-    """Heads are moved to the front once, where each einsum and its gradient would move them."""
-    config, stock = layer.get_config(), layer.call
-    if config["use_gate"] or config["sliding_window"] or tuple(config["attention_axes"]) != (1,):
-        return None
-    dropouts = [child for child in internals.children(layer) if isinstance(child, layers.Dropout)]
-
-    def call(query: Any, value: Any, key: Any = None, training: Any = None, **others: Any) -> Any:
-        is_plain = all(other is None or other is False for other in others.values())
-        if not is_plain or query.shape.rank != 3:
-            return stock(query, value, key, training=training, **others)
-        projected = layer.query_dense(query), layer.key_dense(value if key is None else key)
-        q, k, v = (tf.transpose(x, (0, 2, 1, 3)) for x in (*projected, layer.value_dense(value)))
-        scores = tf.matmul(q * config["key_dim"] ** -0.5, k, transpose_b=True)
-        weights = tf.nn.softmax(tf.cast(scores, tf.float32))
-        for dropout in dropouts:
-            weights = dropout(weights, training=training)
-        return layer.output_dense(tf.transpose(tf.cast(weights, v.dtype) @ v, (0, 2, 1, 3)))
 
     return call
