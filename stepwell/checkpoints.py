@@ -1,9 +1,11 @@
 """Checkpoints: a nested state of plain values and arrays, in one `.npz` file with no pickle."""
 
 import json
+import math
 import zipfile
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -11,31 +13,48 @@ from stepwell import console, files
 from stepwell.errors import InputError
 
 KEEP = 2
+SAMPLE = 64
 ARRAY = "__array__"
 
 
-def encode(state: Any) -> dict[str, Any]:
-    """The file's entries. Raises TypeError for a value that is neither plain nor an array."""
-    arrays: dict[str, Any] = {}
-    names: dict[int, str] = {}
+def write(file: Path | IO[bytes], state: Any) -> None:
+    """Raises TypeError for a value that is neither plain nor an array.
+
+    Arrays are read one at a time, and equal ones are stored once, as are a frozen layer's weights
+    in the live, last and best model.
+    """
+    stored: dict[object, list[tuple[str, Any]]] = defaultdict(list)
+
+    def store(name: str, array: np.ndarray) -> None:
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+            np.lib.format.write_array(entry, array, allow_pickle=False)
 
     def set_aside(value: Any) -> dict[str, str]:
-        if not hasattr(value, "__array__") or np.asarray(value).dtype.hasobject:
+        if not hasattr(value, "__array__") or (array := np.asarray(value)).dtype.hasobject:
             raise TypeError(f"a {type(value).__name__} is neither a plain value nor an array")
-        # The last weights are often the best, too. They are stored once.
-        name = names.setdefault(id(value), str(len(names)))
-        arrays[name] = np.asarray(value)
+        sample = array.flat[:: array.size // SAMPLE + 1].tobytes()
+        alike = stored[array.shape, array.dtype, sample]
+        for name, earlier in alike:
+            if earlier is value or np.array_equal(_bits(earlier), _bits(array)):
+                return {ARRAY: name}
+        store(name := str(len(archive.filelist)), array)
+        alike.append((name, value))
         return {ARRAY: name}
 
-    text = json.dumps(state, default=set_aside)
-    return arrays | {"state": np.frombuffer(text.encode(), np.uint8)}
+    with zipfile.ZipFile(file, "w") as archive:
+        store("state", np.frombuffer(json.dumps(state, default=set_aside).encode(), np.uint8))
+
+
+def _bits(value: Any) -> np.ndarray:
+    flat = np.ravel(value)
+    return flat.view(f"u{math.gcd(flat.itemsize, 8)}")
 
 
 def save(folder: Path, state: dict[str, Any]) -> None:
     earlier = _newest_first(folder)
     number = int(earlier[0].stem) + 1 if earlier else 1
     with files.replacing(folder / f"{number:08d}.npz") as partial:
-        np.savez(partial, **encode(state))
+        write(partial, state)
     for old in earlier[KEEP - 1 :]:
         old.unlink()
 

@@ -53,8 +53,9 @@ def problem(steps=100, shape=(9, 6)):
     return random.normal(size=shape).astype(np.float32), list(map(tf.constant, gradients)), rates
 
 
-def sparse_problem():
+def sparse_problem(table_rows=9):
     start, gradients, rates = problem(30)
+    start = np.resize(start, (table_rows, 6))
     rows = np.random.default_rng(0).integers(0, 9, (30, 9))
     shape = tf.constant(start.shape)
     pairs = zip(gradients, rows, strict=True)
@@ -66,6 +67,13 @@ def test_every_flag_combination_follows_pytorch(name, flags):
     for work in (problem(), sparse_problem()):
         ours = descend(getattr(optimizers, name)(**flags), *work)
         np.testing.assert_allclose(ours, descend_in_torch(name, flags, *work), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "flags"), [*ADAMS[:2], *ADAMS[-3:]], ids=str)
+def test_a_large_table_follows_pytorch_in_every_row(name, flags):
+    work = sparse_problem(table_rows=30_000)
+    ours = descend(getattr(optimizers, name)(**flags), *work)
+    np.testing.assert_allclose(ours, descend_in_torch(name, flags, *work), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("nesterov", BOTH)

@@ -1,5 +1,6 @@
 """Making the run's Keras callbacks, and driving them."""
 
+import io
 import math
 import numbers
 from pathlib import Path
@@ -130,7 +131,7 @@ def _keep_numbers(logs: dict[str, Any]) -> None:
 
 def _check_state(key: str, state: Any) -> None:
     try:
-        checkpoints.encode(state)
+        checkpoints.write(io.BytesIO(), state)
     except TypeError as error:
         raise InputError(f"{key}: the state from get_state cannot be saved: {error}") from error
 

@@ -16,7 +16,7 @@ from stepwell.engine.plan import Judge
 from stepwell.engine.progress import Progress
 from stepwell.engine.scoring import Scorer
 from stepwell.engine.steps import Stepper
-from stepwell.engine.update import RATE_NAMES, assign
+from stepwell.engine.update import RATE_NAMES, Uncopied, assign
 from stepwell.errors import InputError, Stopped, TrainingFailed
 from stepwell.run_folder import RunFolder
 from stepwell.schema.values import seconds_in
@@ -106,7 +106,7 @@ class Loop:
         if not at.step:
             self.hooks.call("on_epoch_begin", at.epoch, {})
         self._train()
-        if not all(np.isfinite(weight.numpy()).all() for weight in self.stepper.updater.weights):
+        if not all(np.isfinite(Uncopied(weight)).all() for weight in self.stepper.updater.weights):
             raise self._diverged("The weights are")
         self._follow_chief()
         logs = metrics_from(at.sums) | self._validate() | at.rates
@@ -232,7 +232,7 @@ class Loop:
         return round(self.at.seconds, 4)
 
     def _save(self) -> None:
-        variables = {part: [v.numpy() for v in some] for part, some in self.variables.items()}
+        variables = {part: list(map(Uncopied, some)) for part, some in self.variables.items()}
         state = {
             "position": vars(self.at),
             "variables": variables,

@@ -146,6 +146,16 @@ class Updater:
             assign(self.average.weights, trained)
 
 
+class Uncopied:
+    """A variable as NumPy sees it, read when asked for, without the copy that `numpy()` makes."""
+
+    def __init__(self, variable: tf.Variable) -> None:
+        self.variable = variable
+
+    def __array__(self, dtype: None = None, copy: None = None) -> np.ndarray:
+        return np.asarray(self.variable.read_value())
+
+
 def assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray | tf.Tensor]) -> None:
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value, read_value=False)

@@ -1,12 +1,16 @@
+import mmap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from stepwell.optimizers.base import Optimizer, checked
+from stepwell.optimizers.base import Optimizer, checked, summed_rows
 from stepwell.patterns import BIASES_AND_NORMS
 from stepwell.schema.values import Number
+
+LARGE_TABLE = 2**17
 
 
 class AdamStep(NamedTuple):
@@ -15,6 +19,16 @@ class AdamStep(NamedTuple):
     corrected_epsilon: tf.Tensor
     kept: tf.Tensor
     """The share of a weight that decoupled decay leaves."""
+    shrinking: tf.Tensor
+    """`1 / kept - 1`."""
+
+
+def _zeros_like(table: tf.Variable) -> tf.Tensor:
+    """Pages that are never written take no memory, and no time to read."""
+    pages = mmap.mmap(-1, table.shape.num_elements() * table.dtype.size, access=mmap.ACCESS_COPY)
+    with tf.init_scope():
+        zeros = np.ndarray(table.shape, table.dtype.as_numpy_dtype, pages)
+        return tf.experimental.dlpack.from_dlpack(zeros.__dlpack__())
 
 
 @keras.saving.register_keras_serializable("stepwell")
@@ -52,13 +66,71 @@ class AdamW(Optimizer):
         root = tf.sqrt(1 - beta2**count)
         # The kernel adds epsilon before bias correction. Scaled by `root`, it is added after.
         corrected = (rate * root / (1 - beta1**count), self.epsilon * root)
-        values = (rate, *corrected, 1 - rate * self.weight_decay)
+        kept = 1 - rate * self.weight_decay
+        values = (rate, *corrected, kept, 1 / kept - 1)
         return AdamStep(*(tf.cast(value, tf.float32) for value in values))
 
     def update_step(self, gradient: Any, variable: tf.Variable, step: AdamStep) -> None:
+        if isinstance(gradient, tf.IndexedSlices) and self.goes_by_rows(variable):
+            new_rows = self.rows_after_step(gradient, variable, step)
+            # Once read by rows, a table would be copied by each op on the whole of it.
+            for table, _ in new_rows:
+                tf.raw_ops.DisableCopyOnRead(resource=table.handle)
+            self.step_without_gradient(variable, step)
+            for table, rows in new_rows:
+                tf.raw_ops.ResourceScatterUpdate(
+                    resource=table.handle, indices=rows.indices, updates=rows.values
+                )
+            return
         gradient = self.descent(gradient, variable)
         if self.decays(variable):
             gradient = self.decay(gradient, variable, step)
+        self.descend(gradient, variable, step)
+
+    def goes_by_rows(self, table: tf.Variable) -> bool:
+        """Whether to spare the making of a gradient as large as the table."""
+        is_large = table.shape.num_elements() >= LARGE_TABLE
+        return is_large and table.dtype == tf.float32 and "CPU" in table.device
+
+    def rows_after_step(
+        self, gradient: tf.IndexedSlices, variable: tf.Variable, step: AdamStep
+    ) -> list[tuple[tf.Variable, tf.IndexedSlices]]:
+        """The new weights and moments of the rows that have a gradient."""
+        rows, values = summed_rows(gradient)
+        values, index = self.descent(values, variable), self.index_of(variable)
+        changes = []
+
+        def plan(table: tf.Variable, new_rows: tf.Tensor) -> tf.Tensor:
+            changes.append((table, tf.IndexedSlices(new_rows, rows)))
+            return new_rows
+
+        def averaged(slot: keras.Variable, beta: float, new: tf.Tensor) -> tf.Tensor:
+            old = slot.value.sparse_read(rows)
+            return plan(slot.value, old + (new - old) * (1 - np.float32(beta)))
+
+        mean = averaged(self.means[index], self.beta1, values)
+        square = averaged(self.squares[index], self.beta2, tf.square(values))
+        if self.amsgrad:
+            largest = self.largest_squares[index].value
+            square = plan(largest, tf.maximum(largest.sparse_read(rows), square))
+        weights = variable.sparse_read(rows)
+        if self.decays(variable):
+            weights *= step.kept
+        change = step.corrected_rate * mean / (tf.sqrt(square) + step.corrected_epsilon)
+        plan(variable, weights - change)
+        return changes
+
+    def step_without_gradient(self, variable: tf.Variable, step: AdamStep) -> None:
+        """Decay and momentum still move every row."""
+        zeros = _zeros_like(variable)
+        if self.decays(variable):
+            # In place, where a product would be a new table. It divides by 1 + l2.
+            tf.raw_ops.ResourceApplyProximalGradientDescent(
+                var=variable.handle, alpha=1.0, l1=0.0, l2=step.shrinking, delta=zeros
+            )
+        self.descend(zeros, variable, step)
+
+    def descend(self, gradient: tf.Tensor, variable: tf.Variable, step: AdamStep) -> None:
         index = self.index_of(variable)
         # Powers of 0 turn the kernel's own bias correction off.
         scalars = {"beta1_power": 0.0, "beta2_power": 0.0, "beta1": self.beta1, "beta2": self.beta2}
@@ -93,6 +165,9 @@ class Adam(AdamW):
         self, learning_rate: Any = 1e-3, *, weight_decay: float = 0, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **kwargs)
+
+    def goes_by_rows(self, table: tf.Variable) -> bool:
+        return super().goes_by_rows(table) and not self.decays(table)
 
     def decay(self, gradient: tf.Tensor, variable: tf.Variable, step: AdamStep) -> tf.Tensor:
         return gradient + self.weight_decay * variable

@@ -1,11 +1,7 @@
-from typing import Any
-
 import keras
-import numpy as np
 import tensorflow as tf
 
 from stepwell.optimizers.adam import AdamStep, AdamW
-from stepwell.optimizers.base import summed_rows
 
 
 @keras.saving.register_keras_serializable("stepwell")
@@ -15,28 +11,8 @@ class SparseAdamW(AdamW):
     A weight with a dense gradient gets `AdamW`'s step.
     """
 
-    def update_step(self, gradient: Any, variable: tf.Variable, step: AdamStep) -> None:
-        if not isinstance(gradient, tf.IndexedSlices):
-            return super().update_step(gradient, variable, step)
-        rows, values = summed_rows(gradient)
-        values = self.descent(values, variable)
-        index = self.index_of(variable)
+    def goes_by_rows(self, table: tf.Variable) -> bool:
+        return True
 
-        def store(table: tf.Variable, new_rows: tf.Tensor) -> tf.Tensor:
-            tf.raw_ops.ResourceScatterUpdate(resource=table.handle, indices=rows, updates=new_rows)
-            return new_rows
-
-        def averaged(slot: keras.Variable, beta: float, new: tf.Tensor) -> tf.Tensor:
-            old = slot.value.sparse_read(rows)
-            return store(slot.value, old + (new - old) * (1 - np.float32(beta)))
-
-        mean = averaged(self.means[index], self.beta1, values)
-        square = averaged(self.squares[index], self.beta2, tf.square(values))
-        if self.amsgrad:
-            largest = self.largest_squares[index].value
-            square = store(largest, tf.maximum(largest.sparse_read(rows), square))
-        weights = variable.sparse_read(rows)
-        if self.decays(variable):
-            weights *= step.kept
-        change = step.corrected_rate * mean / (tf.sqrt(square) + step.corrected_epsilon)
-        store(variable, weights - change)
+    def step_without_gradient(self, variable: tf.Variable, step: AdamStep) -> None:
+        pass
