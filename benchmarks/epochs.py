@@ -51,18 +51,19 @@ def data_for(work, fashion, scratch):
     return path
 
 
-def run_once(who, work, data, scratch):
+def run_once(who, work, data, scratch, overrides=()):
     folder = tempfile.mkdtemp(dir=scratch)
     if who == "stepwell":
         # The peers' rate is constant too.
         settings = [f"train.epochs={work.epochs}", f"train.batch_size={work.batch_size}"]
-        settings += ["scheduler=constant", f"hydra.run.dir={folder}"]
+        settings += ["scheduler=constant", f"hydra.run.dir={folder}", *overrides]
         command = [*harness.STEPWELL, "train", *harness.own_net(work.net, data), *settings]
     else:
         command = [sys.executable, "-m", "benchmarks.peers", who, work.net, data, folder]
         command += [work.epochs, work.batch_size]
     cost = harness.run_process(*command)
     return {
+        "folder": folder,
         "epoch": mean(harness.column(folder, "seconds")[1:]),
         "process": cost.seconds,
         "memory": cost.megabytes,
@@ -89,11 +90,12 @@ def report(results, peers):
         harness.print_table(title, rows)
 
 
-def main():
-    parser = harness.parser_for(__doc__)
+def add_flags(parser):
     parser.add_argument("--nets", nargs="+", choices=WORK, default=list(WORK))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    flags = parser.parse_args()
+
+
+def run(flags):
     results = {name: {who: [] for who in [*flags.peers, "stepwell"]} for name in flags.nets}
     with harness.scratch_folder() as scratch:
         for name, by_who in results.items():
@@ -104,7 +106,3 @@ def main():
                     runs.append(run_once(who, WORK[name], data, scratch))
                     print(name, who, runs[-1], file=sys.stderr)
     report(results, flags.peers)
-
-
-if __name__ == "__main__":
-    main()

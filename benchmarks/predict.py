@@ -1,6 +1,5 @@
 """`stepwell predict` on 10,000 photos, beside Keras' own reader and `model.predict`."""
 
-import argparse
 import itertools
 import sys
 from pathlib import Path
@@ -29,23 +28,24 @@ def linked(photos, count, folder):
     return folder
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="a folder of class folders of JPEG files")
-    parser.add_argument("--repeats", type=int, default=3)
-    flags, rows = parser.parse_args(), []
+def add_flags(parser):
+    parser.add_argument("--photos", type=Path, help="a folder of class folders of JPEG files")
+
+
+def run(flags):
+    rows = []
     with harness.scratch_folder() as scratch:
         few, many = (
             linked(flags.photos.resolve(), n, Path(scratch, str(n))) for n in (1000, 10_000)
         )
         for name, overrides in MODELS.items():
-            run = Path(scratch, f"run{len(rows)}")
+            folder = Path(scratch, f"run{len(rows)}")
             settings = ["data=images", f"data.path={flags.photos.resolve()}", "train.epochs=1"]
             harness.run_process(
-                *harness.STEPWELL, "train", *settings, *overrides, f"hydra.run.dir={run}"
+                *harness.STEPWELL, "train", *settings, *overrides, f"hydra.run.dir={folder}"
             )
-            stock = (sys.executable, "-c", STOCK, run / "saved_models/best_model.keras")
-            ours = (*harness.STEPWELL, "predict", run)
+            stock = (sys.executable, "-c", STOCK, folder / "saved_models/best_model.keras")
+            ours = (*harness.STEPWELL, "predict", folder)
             rounds = [
                 [harness.run_process(*who, many) for who in (stock, ours)]
                 for _ in range(flags.repeats)
@@ -58,7 +58,3 @@ def main():
                 | {"for 1,000 photos": f"{harness.run_process(*ours, few).megabytes:.0f}"}
             )
     harness.print_table("Predicting 10,000 photos, whole process", rows)
-
-
-if __name__ == "__main__":
-    main()

@@ -42,10 +42,11 @@ model.fit(x[..., None], y, 128, 20, 0, callbacks, validation_data=(test_x[..., N
 """
 
 
-def main():
-    parser = harness.parser_for(__doc__)
-    parser.add_argument("--experiments", nargs="*", default=["fashion_fast"])
-    flags = parser.parse_args()
+def add_flags(parser):
+    parser.add_argument("--experiments", nargs="*", default=["fashion_fast", "fashion_best"])
+
+
+def run(flags):
     ours = [*harness.STEPWELL, "train", "hydra.run.dir={}"]
     commands = {
         "digits, stock Keras": [sys.executable, "-c", DIGITS, "{}"],
@@ -64,6 +65,7 @@ def main():
                 summary = Path(folder, "summary.json")
                 scores = json.loads(summary.read_text())["metrics"] if summary.exists() else {}
                 runs[name].append((*cost, scores.get("test_accuracy", float("nan"))))
+                print(name, runs[name][-1], scores, file=sys.stderr)
     styles = {"seconds": ".1f", "MB": ".0f", "test accuracy": ".4f"}
     rows = [
         {"run": name}
@@ -74,7 +76,3 @@ def main():
         for name, some in runs.items()
     ]
     harness.print_table("Whole process", rows)
-
-
-if __name__ == "__main__":
-    main()

@@ -42,6 +42,7 @@ class Checkpoint(keras.callbacks.Callback):
         self._next_write = 0.0
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        self.last = None  # Its memory is free for the next.
         self.last = Snapshot(epoch + 1, dict(logs), self.saved_model.get_weights())
         if self._is_best(logs):
             self.best = self.last
@@ -69,12 +70,15 @@ class Checkpoint(keras.callbacks.Callback):
         self._next_write = started + (time.monotonic() - started) / LARGEST_SHARE_OF_TIME
 
     def _save(self, snapshot: Snapshot, path: Path) -> None:
-        live = self.saved_model.get_weights()
-        self.saved_model.set_weights(snapshot.weights)
+        pairs = zip(self.saved_model.weights, snapshot.weights, strict=True)
+        swaps = [(w, live, old) for w, old in pairs if not np.array_equal(live := w.numpy(), old)]
         try:
+            for weight, _, old in swaps:
+                weight.assign(old)
             self.saved_model.save(path)
         finally:
-            self.saved_model.set_weights(live)
+            for weight, live, _ in swaps:
+                weight.assign(live)
 
     def get_state(self) -> dict[str, Any]:
         return {"best": self.best and vars(self.best), "last": self.last and vars(self.last)}

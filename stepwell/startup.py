@@ -8,23 +8,26 @@ import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
 
 from stepwell.errors import InputError
 
 LOG_LINE = re.compile(rb"[IWE]\d{4} \d\d:|WARNING: All log messages before absl")
+# Keras imports these if it can, for its scikit-learn wrappers, audio resampling and picture
+# galleries. They take over a second and 140 MB.
+EXTRAS = ("sklearn", "scipy.signal", "matplotlib")
 
 
-def load_tensorflow() -> None:
+def load_tensorflow(lean: bool = False) -> None:
+    """`lean` is for a process in which no code of the user's could miss Keras' `EXTRAS`."""
     # A column's name may hold a slash, and a layer's may not. The dict's keys are what counts.
     warnings.filterwarnings("ignore", "When providing `inputs` as a dict, all keys")
     if "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
-        if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
-            importlib.import_module("keras")
-        else:
-            _import_quietly("keras")
+        is_verbose = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
+        with _out_of_sight(EXTRAS if lean else ()):
+            (importlib.import_module if is_verbose else _import_quietly)("keras")
     if (backend := sys.modules["keras"].backend.backend()) != "tensorflow":
         raise InputError(f"stepwell needs Keras on TensorFlow, but it was imported on {backend}")
 
@@ -40,6 +43,18 @@ def hushed() -> Iterator[IO[bytes]]:
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
+
+
+@contextlib.contextmanager
+def _out_of_sight(modules: Sequence[str]) -> Iterator[None]:
+    """Python takes None in `sys.modules` for a module that is not installed."""
+    hidden: dict[str, Any] = dict.fromkeys(name for name in modules if name not in sys.modules)
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextlib.contextmanager

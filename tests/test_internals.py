@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from stepwell import internals
+from tests.helpers import python
 
 
 def test_the_optimizer_hooks_exist():
@@ -38,3 +39,14 @@ def test_the_thread_count_changes_after_tensorflow_has_started():
         with internals.thread_pools(threads):
             assert tf.config.threading.get_intra_op_parallelism_threads() == threads
             assert tf.reduce_sum(tf.ones(4)).numpy() == 4
+
+
+def test_a_lean_start_leaves_the_extras_unloaded_but_importable():
+    code = """
+        import sys
+        from stepwell import startup
+        startup.load_tensorflow(lean=True)
+        assert not sys.modules.keys() & set(startup.EXTRAS)
+        import matplotlib.figure, scipy.signal, sklearn.metrics
+        """
+    python(code)

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def evaluate(run: RunFolder, overrides: Sequence[str], trust_code: bool) -> dict[str, Any]:
-    startup.load_tensorflow()
+    startup.load_tensorflow(lean=not trust_code)
     from stepwell.inference import labelled
     from stepwell.inference.trained import Trained
 

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
 
 
-def load(run: str | Path, trust_code: bool) -> "Predictor":
+def load(run: str | Path, trust_code: bool, lean: bool = False) -> "Predictor":
     folder = find_run(str(run))
-    startup.load_tensorflow()
+    startup.load_tensorflow(lean)
     from stepwell.inference.predictor import Predictor
 
     return Predictor(folder, trust_code)
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str]) -> int:
         # The `error` column is written only if it is needed, which the last row may decide.
         spool = stack.enter_context(tempfile.TemporaryFile("w+", **TEXT))
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-        predictor = load(flags.run, flags.trust_code)
+        predictor = load(flags.run, flags.trust_code, lean=True)
         sources, writer, faults = predictor.sources(flags.inputs), csv.writer(spool), 0
         writer.writerow(predictor.header(flags.top_k))
         count = sum(source.count for source in sources)

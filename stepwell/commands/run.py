@@ -20,6 +20,7 @@ from stepwell.run_folder import RunFolder
 class Invocation:
     command: list[str]
     may_change_config: bool = False
+    owns_process: bool = True
     started: float = field(default_factory=monotonic)
     siblings: Siblings | None = None
     judge: Judge | None = None
@@ -85,7 +86,7 @@ class Invocation:
         fingerprint = plan.data.fingerprint()
         if earlier:
             earlier.refuse_other_data(plan.data, fingerprint)
-        startup.load_tensorflow()
+        startup.load_tensorflow(lean=self.owns_process and not plan.settings.callbacks.added)
         from stepwell.engine import interruptions, loop, outcome, training
 
         network, how_chosen = stack.enter_context(training.built(plan))

@@ -29,4 +29,4 @@ def train(overrides: Sequence[str]) -> dict[str, Any]:
     composer = Composer()
     if (config := composer.compose_one_run(overrides)) is None:
         raise InputError("stepwell.train runs one job. Run a sweep with: stepwell train -m")
-    return Invocation(["train", *overrides]).run(composer.job_from(config))
+    return Invocation(["train", *overrides], owns_process=False).run(composer.job_from(config))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stepwell import checkpoints, console, files, internals, seeding
+from stepwell.engine import runtime
 from stepwell.engine.hooks import Hooks
 from stepwell.engine.interruptions import Interruptions
 from stepwell.engine.objective import metrics_from
@@ -94,6 +95,7 @@ class Loop:
             while not self._is_done:
                 self._run_epoch()
                 after_epoch()
+        runtime.return_free_memory()
         self.hooks.checkpoint.flush()
         self.hooks.call("on_train_end", dict(self.at.history[-1]))
 

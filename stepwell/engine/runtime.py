@@ -1,8 +1,10 @@
 """The devices, and the process-wide state that one run must not hand to the next."""
 
 import contextlib
+import ctypes
 import functools
 import os
+import platform
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -67,3 +69,9 @@ def start_afresh(seed: int) -> None:
     """Reset the dtype policy, layer names and random state, as in a new process."""
     keras.backend.clear_session(free_memory=False)
     keras.utils.set_random_seed(seed)
+
+
+def return_free_memory() -> None:
+    """glibc holds on to what the steps used, and saving and reporting would come on top of it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

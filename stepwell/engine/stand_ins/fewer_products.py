@@ -56,7 +56,8 @@ def cheapest(
     sides: tuple[int, int], padding: int, rows: int, inputs: int, outputs: int
 ) -> Scheme | None:
     """None where convolving directly is about as fast."""
-    if max(sides) > LARGEST_SIDE:
+    # On one line of pixels some taps have no gradient, and Adam would follow their rounding.
+    if min(sides) < 2 or max(sides) > LARGEST_SIDE:
         return None
     schemes = [winograd_by_axis(sides, padding)]
     if math.prod(sides) <= LARGEST_AREA_IN_ONE_STEP:

@@ -1,0 +1,34 @@
+# @package _global_
+# python train.py experiment=fashion_best    (or add data=idx data.path=FOLDER)
+# Expect over 94.5% on Fashion-MNIST's test split, in about 11 minutes on two cores.
+defaults:
+  - override /data: fashion_mnist
+  - override /model: cnn
+  - override /augment: none
+  - override /optimizer: muon
+  - override /scheduler: linear
+
+model:
+  width: 32
+  stages: 3
+  convs: 2
+  hidden: 0
+  dropout: 0.2
+
+augment:
+  flip: true
+  shift: 0.04
+  erase: 0.25
+
+optimizer:
+  lr: 0.008
+  momentum: 0.9
+  weight_decay: 0.1
+
+scheduler:
+  warmup: 3%
+
+train:
+  epochs: 16
+  batch_size: 256
+  label_smoothing: 0.1
