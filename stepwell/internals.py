@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
+from keras.src.backend.common.global_state import get_global_attribute
 from keras.src.random.seed_generator import global_seed_generator
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
@@ -31,6 +32,27 @@ def models_remembering_arguments() -> Iterator[None]:
         yield
     finally:
         keras.Model.__new__ = stock
+
+
+@contextlib.contextmanager
+def training_kept_local() -> Iterator[None]:
+    """Keras hands the `training=False` of `base(x, training=False)` on to every later layer too."""
+    stock = keras.Layer.__call__
+
+    def call(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+        outer = get_global_attribute("current_call_ctx")
+        training = outer and outer.get_value("training")
+        try:
+            return stock(layer, *args, **kwargs)
+        finally:
+            if outer:
+                outer.set_value("training", training)
+
+    keras.Layer.__call__ = call
+    try:
+        yield
+    finally:
+        keras.Layer.__call__ = stock
 
 
 class OptimizerHooks(keras.optimizers.Optimizer):

@@ -50,6 +50,14 @@ def transformer(shape, outputs):
     return keras.Model(inputs, layers.Dense(outputs)(x))
 
 
+def on_a_base(shape, outputs):
+    """Keras' own recipe for transfer learning."""
+    base = stack(shape, layers.Flatten(), layers.BatchNormalization(name="norm"))
+    base.name, inputs = "base", keras.Input(shape)
+    x = layers.BatchNormalization(name="norm")(base(inputs, training=False))
+    return keras.Model(inputs, layers.Dense(outputs)(x))
+
+
 def regularised(shape, outputs):
     head = layers.Dense(outputs, kernel_regularizer=keras.regularizers.L2(0.1))
     return stack(shape, layers.Flatten(), head)

@@ -9,7 +9,7 @@ from stepwell.config.job import Composer
 from stepwell.engine import training
 from stepwell.engine.frozen import find_frozen_start
 from stepwell.engine.plan import make_plan
-from tests.helpers import assert_same_result, load
+from tests.helpers import assert_same_result, load, write
 
 IDLE_CALLBACK = "+callbacks.idle._target_=keras.callbacks.History"
 
@@ -71,3 +71,8 @@ def test_training_on_kept_outputs_is_the_same_and_resumes_exactly(stepwell, trai
     resumed = train(*settings, "train.epochs=1")
     stepwell("resume", resumed, "train.epochs=2")
     assert_same_result(resumed, kept)
+
+
+def test_a_cache_folder_that_cannot_be_written_only_costs_time(train, monkeypatch):
+    monkeypatch.setenv("STEPWELL_CACHE_DIR", f"{write('a file', '')}/cache")
+    assert train(*NET, "train.epochs=1").summary["status"] == "finished"

@@ -121,3 +121,9 @@ def test_lr_auto_trains_from_untouched_weights_at_the_suggested_rate(stepwell, t
     assert f"optimizer.lr={auto.config['optimizer']['lr']:g}" == suggested
     assert 1e-3 < auto.config["optimizer"]["lr"] < 0.3
     np.testing.assert_array_equal(auto.weights(), train(*own("noisy"), suggested).weights())
+
+
+def test_training_false_holds_for_its_own_layer_alone(train):
+    core = train(*own("on_a_base")).model().layers[-2]
+    assert not np.any(core.get_layer("base").get_layer("norm").moving_mean)
+    assert np.any(core.get_layer("norm").moving_mean)

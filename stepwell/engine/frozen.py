@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import shutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,19 +101,28 @@ def find_frozen_start(network: Network, training: bool) -> FrozenStart | None:
         return outputs, losses
 
     whole = tf.compat.v1.wrap_function(trace, [tf.TensorSpec((None, *x.shape[1:]), x.dtype)])
-    rows = sum(map(len, network.data.splits.values()))
+    rows, room = sum(map(len, network.data.splits.values())), _room_on_disk()
     cuts, uses = _cuts(whole, network), collections.Counter(call.layer for call in calls)
     for at, call in reversed(list(enumerate(calls))):
         outputs = call.outputs
         if not tf.is_tensor(outputs) or outputs.ref() not in cuts or uses[call.layer] > 1:
             continue
         values = outputs.shape[1:].num_elements()
-        if values and outputs.dtype.is_floating and 4 * values * rows <= MOST_BYTES:
+        if values and outputs.dtype.is_floating and 4 * values * rows <= room:
             work = multiply_adds(calls[: at + 1])
             if work >= max(LEAST_WORK_PER_ROW, LEAST_WORK_PER_VALUE * values):
                 start = FrozenStart(network, call, whole.prune(whole.inputs[0], outputs))
                 return start if _takes_rows_one_by_one(start) else None
     return None
+
+
+def _room_on_disk() -> float:
+    """A small share of what is free, since a sweep's workers each take their own."""
+    try:
+        with files.nameless_file():
+            return min(MOST_BYTES, shutil.disk_usage(files.cache_folder()).free / 10)
+    except OSError:
+        return 0
 
 
 def _cuts(function: Any, network: Network) -> set[Any]:

@@ -1,5 +1,6 @@
 """The model fitted to the data: scaling before it, and probabilities or units after it."""
 
+import contextlib
 import math
 from pathlib import Path
 
@@ -63,7 +64,9 @@ class Network:
 
     def outputs(self, x: tf.Tensor, training: bool) -> tf.Tensor:
         """Logits, or scaled values, in float32. For use while tracing."""
-        outputs = self.core(self.prepare(tf.cast(x, self.dtype)), training=training)
+        # Scoring must stay as stock Keras runs the saved model.
+        with internals.training_kept_local() if training else contextlib.nullcontext():
+            outputs = self.core(self.prepare(tf.cast(x, self.dtype)), training=training)
         if self.data.classes and self.ending in ("softmax", "sigmoid"):
             outputs = tracing.last_op(outputs).inputs[0]
         outputs = tf.reshape(tf.cast(outputs, tf.float32), (-1, self.width))
