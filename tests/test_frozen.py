@@ -29,6 +29,7 @@ MIDDLES = {
     "statistics": lambda x, early: layers.BatchNormalization(center=False, scale=False)(x),
     "shortcut": lambda x, early: conv("late")(x) + layers.Dense(48)(early),
     "penalty": lambda x, early: conv("late", activity_regularizer="l2")(x),
+    "fork": lambda x, early: layers.Dropout(0.5)(x) * layers.Dense(48)(x),
     "batch": lambda x, early: Centred()(x),
 }
 
@@ -53,6 +54,7 @@ NET = ("model=custom", "model.path=tests.test_frozen.build", "data.val_split=0.8
         ("statistics", "third", "third"),
         ("shortcut", "early", "early"),
         ("penalty", "late", "late"),
+        ("fork", "third", "third"),
         ("batch", None, None),
     ],
 )

@@ -50,3 +50,12 @@ def test_a_lean_start_leaves_the_extras_unloaded_but_importable():
         import matplotlib.figure, scipy.signal, sklearn.metrics
         """
     python(code)
+
+
+def test_the_bfloat16_probe_says_no_where_onednn_is_held_to_avx2(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    code = """
+        from stepwell.engine import tuning
+        assert not tuning._multiplies_faster_in_bfloat16()
+        """
+    python(code)

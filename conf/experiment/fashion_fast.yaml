@@ -1,6 +1,6 @@
 # @package _global_
 # python train.py experiment=fashion_fast    (or add data=idx data.path=FOLDER)
-# Expect over 91% on Fashion-MNIST's test split, in about 20 seconds on two cores.
+# Expect over 91% on Fashion-MNIST's test split, in about 15 seconds on two cores.
 defaults:
   - override /data: fashion_mnist
   - override /model: cnn

@@ -107,6 +107,9 @@ def find_frozen_start(network: Network, training: bool) -> FrozenStart | None:
         outputs = call.outputs
         if not tf.is_tensor(outputs) or outputs.ref() not in cuts or uses[call.layer] > 1:
             continue
+        # A layer that hands its input on untouched may not be the only one that is given it.
+        if any(outputs is given for given in call.inputs):
+            continue
         values = outputs.shape[1:].num_elements()
         if values and outputs.dtype.is_floating and 4 * values * rows <= room:
             work = multiply_adds(calls[: at + 1])

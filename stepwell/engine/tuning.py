@@ -89,7 +89,11 @@ def _multiplies_faster_in_bfloat16() -> bool:
         convolve = tf.function(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), autograph=False)
         return min(timeit.repeat(lambda: convolve(x, kernel).numpy(), number=1, repeat=5))
 
-    return seconds(tf.bfloat16) < seconds(tf.float32)
+    try:
+        return seconds(tf.bfloat16) < seconds(tf.float32)
+    except tf.errors.OpError:
+        # oneDNN may have no kernel for it at all.
+        return False
 
 
 def _guess_seconds_per_step(network: Network) -> float:

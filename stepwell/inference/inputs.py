@@ -24,7 +24,7 @@ from stepwell.errors import InputError, describe
 
 Inputs: TypeAlias = np.ndarray | dict[str, np.ndarray]
 
-VALUES_IN_A_BATCH = 2**21
+VALUES_IN_A_BATCH = 2**19
 
 
 @dataclass(frozen=True)
