@@ -162,8 +162,11 @@ def test_a_stand_in_is_used_and_only_while_tracing(case, stock_op):
         return {op.type for op in graph.get_operations()}
 
     with fast_kernels(model, rows=128):
-        assert stock_op not in ops()
-    assert stock_op in ops()
+        fast = ops()
+    stock = ops()
+    assert stock_op in stock - fast
+    if case == "batch norm":
+        assert "FusedBatchNormV3" in fast - stock
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

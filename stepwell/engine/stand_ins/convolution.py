@@ -12,8 +12,6 @@ from stepwell.engine import runtime
 from stepwell.engine.stand_ins.fewer_products import TAPS, Scheme, cheapest
 from stepwell.engine.tracing import StandIn
 
-_cheapest = functools.lru_cache(64)(cheapest)
-
 
 class Origin(NamedTuple):
     """What a batch norm needs to fold itself into the convolution before it."""
@@ -38,7 +36,7 @@ def with_fewer_products(layer: layers.Conv2D, rows: int) -> StandIn | None:
     def call(inputs: tf.Tensor) -> tf.Tensor:
         sides = tuple(inputs.shape[1:3])
         is_known = None not in sides and inputs.dtype == tf.float32
-        scheme = is_known and _cheapest(sides, padding, rows, *layer.kernel.shape[2:])
+        scheme = is_known and cheapest(sides, padding, rows, *layer.kernel.shape[2:])
         if not scheme:
             return stock(inputs)
         result_sides = [side + 2 * padding - TAPS + 1 for side in sides]

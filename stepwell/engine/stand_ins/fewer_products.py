@@ -5,6 +5,7 @@ by point, and brought back. Winograd's F(4, 3) does this for tiles of 4 × 4 out
 2016). The Fourier transform does it for a whole small image, with fewer points but a larger kernel.
 """
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 TAPS, TILE = 3, 4
-# With infinity, the six that round least (Barabasz et al., 2020).
+# The sixth is infinity. Points near 1 in size keep the rounding small.
 WINOGRAD_POINTS = np.array([0, 1, -1, 2, -0.5])
 LARGEST_SIDE, LARGEST_AREA_IN_ONE_STEP = 64, 100
 # Multiply-adds that a processor does while it reads or writes one value.
@@ -52,6 +53,7 @@ def _cost_along(matrices: list[np.ndarray]) -> float:
     return products + moves * COST_OF_A_MOVE
 
 
+@functools.lru_cache(64)
 def cheapest(
     sides: tuple[int, int], padding: int, rows: int, inputs: int, outputs: int
 ) -> Scheme | None:
