@@ -24,6 +24,7 @@ train:
   class_weights: none
   precision: auto
   threads: auto
+  kernels: auto
   loss_scale: null
   clip_norm: null
   accumulate: 1

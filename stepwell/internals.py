@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
 from keras.src.backend.common.global_state import get_global_attribute
+from keras.src.backend.tensorflow.ops import nn
 from keras.src.random.seed_generator import global_seed_generator
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, record
 from tensorflow.python.framework import config
 
 
@@ -53,6 +54,17 @@ def training_kept_local() -> Iterator[None]:
         yield
     finally:
         keras.Layer.__call__ = stock
+
+
+@contextlib.contextmanager
+def replaced_ops(stand_ins: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """Put stand-ins behind `keras.ops.nn`. Each gets the stock op as its first argument."""
+    stock = {name: getattr(nn, name) for name in stand_ins}
+    vars(nn).update({name: functools.partial(stand_ins[name], stock[name]) for name in stock})
+    try:
+        yield
+    finally:
+        vars(nn).update(stock)
 
 
 class OptimizerHooks(keras.optimizers.Optimizer):
@@ -101,6 +113,15 @@ def frozen(function: Any) -> Any:
     return convert_variables_to_constants_v2(function, lower_control_flow=False)
 
 
+def record_gradient(outputs: Any, inputs: Any, backward: Callable[..., Any]) -> None:
+    """Tell the gradient tapes how to get from the outputs' gradients to the inputs'."""
+    record.record_operation("Stepwell", list(outputs), list(inputs), backward)
+
+
+def needs_gradient(x: Any) -> bool:
+    return record.should_record_backprop([x])
+
+
 def is_deterministic() -> bool:
     return config.is_op_determinism_enabled()
 
@@ -141,8 +162,8 @@ def thread_pools(threads: int, devices: int = 1) -> Iterator[None]:
 def _context_with(threads: int, devices: int) -> context.Context:
     fresh = context.Context()
     fresh.intra_op_parallelism_threads = threads
-    # A second op at a time fills the gaps that small ops leave, and changes no result.
-    fresh.inter_op_parallelism_threads = min(threads, 2)
+    # Each part of a compiled kernel is an op of its own.
+    fresh.inter_op_parallelism_threads = threads
     if devices > 1:
         logical = [context.LogicalDeviceConfiguration()] * devices
         fresh.set_logical_device_configuration(fresh.list_physical_devices("CPU")[0], logical)

@@ -5,6 +5,8 @@ import pytest
 from stepwell import cli, startup
 from tests.helpers import Outcome, Run
 
+# An index out of bounds in a compiled kernel then fails its test.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 startup.load_tensorflow()
 
 

@@ -1,6 +1,7 @@
 """Models as users write them."""
 
 import keras
+import tensorflow as tf
 from keras import layers
 
 
@@ -102,3 +103,25 @@ class OwnStep(Subclassed):
 
 def own_step(shape, outputs):
     return OwnStep(outputs)
+
+
+@keras.saving.register_keras_serializable("tests")
+class GradientPenalty(layers.Layer):
+    def build(self, shape):
+        self.convolve = layers.Conv2D(16, 3, activation="tanh")
+        self.convolve.build(shape)
+
+    def call(self, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = self.convolve(x)
+        self.add_loss(tf.reduce_mean(tape.gradient(y, x) ** 2))
+        return y
+
+    def compute_output_shape(self, shape):
+        return self.convolve.compute_output_shape(shape)
+
+
+def penalised(input_shape, num_outputs):
+    body = [layers.Dense(16), GradientPenalty(), layers.Flatten(), layers.Dense(num_outputs)]
+    return keras.Sequential([keras.Input(input_shape), *body])

@@ -1,6 +1,5 @@
 """Each rewrite of the training graph, against the stock layers."""
 
-import contextlib
 import functools
 
 import keras
@@ -12,20 +11,9 @@ from hypothesis import strategies as st
 from keras import layers
 from scipy import signal
 
-from stepwell import internals
-from stepwell.engine.fast_layers import computing_in, fast_kernels
+from stepwell.engine.fast_layers import fast_kernels
 from stepwell.engine.stand_ins import fewer_products as schemes
-
-
-def frozen(layer):
-    layer.trainable = False
-    return layer
-
-
-def norm(**arguments):
-    return layers.BatchNormalization(
-        momentum=0.7, moving_mean_initializer="uniform", gamma_initializer="uniform", **arguments
-    )
+from tests.against_stock import assert_matches_stock, frozen, norm
 
 
 def wide(**arguments):
@@ -69,34 +57,6 @@ CASES = {
     ),
     "nested": (IMAGES, lambda: [keras.Sequential([layers.Conv2D(4, 1), norm()]), layers.ReLU()]),
 }
-
-
-def outputs_gradients_and_statistics(model, x, training, kernels, precision="float32"):
-    start = [variable.numpy() for variable in model.variables]
-
-    @tf.function(autograph=False)
-    def step(x):
-        with tf.GradientTape() as tape:
-            y = tf.cast(model(x, training=training), tf.float32)
-            loss = tf.reduce_sum(
-                y * tf.sin(tf.reshape(tf.range(tf.size(y), dtype="float32"), tf.shape(y)))
-            )
-        return [y, *map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))]
-
-    with computing_in(precision, internals.all_layers(model)), kernels:
-        found = [value.numpy() for value in step(x)] + model.get_weights()
-    for variable, value in zip(model.variables, start, strict=True):
-        variable.assign(value)
-    return found
-
-
-def assert_matches_stock(model, x, training, precision="float32", tolerance=2e-4):
-    stock, fast = (
-        outputs_gradients_and_statistics(model, x, training, kernels, precision)
-        for kernels in (contextlib.nullcontext(), fast_kernels(model, rows=128))
-    )
-    for expected, found in zip(stock, fast, strict=True):
-        np.testing.assert_allclose(found, expected, atol=tolerance * max(np.abs(expected).max(), 1))
 
 
 def built(case):
@@ -147,8 +107,6 @@ def test_a_subclass_keeps_its_own_call():
     ("case", "stock_op"),
     [
         ("batch norm", "Mean"),
-        ("gelu", "Erfc"),
-        ("layer norm", "StopGradient"),
         ("wide, small", "Conv2D"),
         ("wide, large", "Conv2D"),
         ("wide, frozen norm", "Conv2D"),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from stepwell import optimizers
+from stepwell import kernels, optimizers
 
 BOTH = (False, True)
 ADAMS = [
@@ -24,10 +24,15 @@ SGDS = [
 ]
 
 
-def descend(optimizer, start, gradients, rates):
+def descend(optimizer, start, gradients, rates, compiles=False):
     weight = keras.Variable(start)
     optimizer.build([weight])
-    step = tf.function(lambda gradient: optimizer.apply([gradient], [weight]))
+
+    @tf.function(autograph=False)
+    def step(gradient):
+        with kernels.allowed(compiles):
+            optimizer.apply([gradient], [weight])
+
     for gradient, rate in zip(gradients, rates, strict=True):
         optimizer.learning_rate = rate
         step(gradient)
@@ -69,11 +74,11 @@ def test_every_flag_combination_follows_pytorch(name, flags):
         np.testing.assert_allclose(ours, descend_in_torch(name, flags, *work), rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "flags"), [*ADAMS[:2], *ADAMS[-3:]], ids=str)
-def test_a_large_table_follows_pytorch_in_every_row(name, flags):
-    work = sparse_problem(table_rows=30_000)
-    ours = descend(getattr(optimizers, name)(**flags), *work)
-    np.testing.assert_allclose(ours, descend_in_torch(name, flags, *work), rtol=0, atol=1e-5)
+@pytest.mark.parametrize(("name", "flags"), [*ADAMS[:2], *ADAMS[8:13]], ids=str)
+def test_large_weights_follow_pytorch_in_the_compiled_step(name, flags):
+    for work in (sparse_problem(table_rows=30_001), problem(30, (67, 67))):
+        ours = descend(getattr(optimizers, name)(**flags), *work, compiles=True)
+        np.testing.assert_allclose(ours, descend_in_torch(name, flags, *work), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("nesterov", BOTH)

@@ -12,7 +12,7 @@ from keras import layers
 
 from stepwell import internals
 from stepwell.engine import runtime
-from stepwell.engine.stand_ins import makers
+from stepwell.engine.stand_ins import OPS, makers
 from stepwell.engine.tracing import Anatomy, replaced_calls
 
 
@@ -24,14 +24,17 @@ def uses_xla(model: keras.Model) -> bool:
 
 @contextlib.contextmanager
 def fast_kernels(model: keras.Model, rows: int) -> Iterator[None]:
+    if uses_xla(model):
+        # It fuses the stock layers itself.
+        yield
+        return
     stand_ins, by_class = {}, makers(rows)
-    # XLA fuses the stock layers itself.
-    for layer in [] if uses_xla(model) else internals.all_layers(model):
+    for layer in internals.all_layers(model):
         # A subclass may do anything, so only the exact class counts.
         make = by_class.get(type(layer))
         if make and layer.built and "call" not in vars(layer) and (stand_in := make(layer)):
             stand_ins[layer] = stand_in
-    with replaced_calls(stand_ins):
+    with replaced_calls(stand_ins), internals.replaced_ops(OPS):
         yield
 
 

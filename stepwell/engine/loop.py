@@ -25,6 +25,8 @@ from stepwell.schema.values import seconds_in
 # How long the graph runs before Python looks up. It has no effect on the result.
 SECONDS_PER_CALL = 0.15
 MOST_SKIPS_IN_A_ROW = 50
+# A checkpoint that takes longer than this to write is not written after every short epoch.
+QUICK_SAVE, LARGEST_SHARE_FOR_SAVING = 0.05, 0.05
 PRUNED = "pruned: behind the better finished trials"
 
 
@@ -58,7 +60,7 @@ class Loop:
         }
         self.at = Position()
         self._steps_per_call = 1
-        self._saved = self._timed = time.monotonic()
+        self._saved = self._timed = self._next_save = time.monotonic()
 
     def check_fits(self, state: dict[str, Any]) -> None:
         for part in ("model", "optimizer"):
@@ -126,7 +128,8 @@ class Loop:
         )
         if self.judge and self.judge(self.plan, self.at.history, self._is_done):
             self.at.stop_reason = PRUNED
-        self._save()
+        if self._is_done or time.monotonic() >= self._next_save:
+            self._save()
         row["seconds"] = round(row["seconds"] + time.monotonic() - self._timed, 4)
         self._write_metrics(row)
         best = self.hooks.checkpoint.best
@@ -234,6 +237,7 @@ class Loop:
         return round(self.at.seconds, 4)
 
     def _save(self) -> None:
+        started = time.monotonic()
         variables = {part: list(map(Uncopied, some)) for part, some in self.variables.items()}
         state = {
             "position": vars(self.at),
@@ -242,6 +246,8 @@ class Loop:
         }
         checkpoints.save(self.folder.checkpoints, state | {"globals": seeding.global_state()})
         self._saved = time.monotonic()
+        took = self._saved - started
+        self._next_save = started + (took / LARGEST_SHARE_FOR_SAVING if took > QUICK_SAVE else 0)
 
     def _restore(self, state: dict[str, Any]) -> None:
         for part, variables in self.variables.items():

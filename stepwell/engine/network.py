@@ -2,14 +2,16 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from stepwell import console, internals, user_code
+from stepwell import console, internals, kernels, user_code
 from stepwell.data.dataset import without_ones
 from stepwell.data.statistics import shares_one_scale, shift_and_scale
 from stepwell.engine import runtime, table_layers, tracing
@@ -21,10 +23,14 @@ from stepwell.errors import InputError
 from stepwell.models import BUILT_IN, tabular
 from stepwell.schema.model import CustomModel, Pretrained, Tabular
 
+T = TypeVar("T")
+
 SCALERS = (layers.Rescaling, layers.Normalization)
 ID_READERS = (layers.Embedding, layers.IntegerLookup, layers.CategoryEncoding, layers.Hashing)
 NEED_RAW_VALUES = (*SCALERS, *ID_READERS, layers.Discretization)
 ROWS_TO_ADAPT_ON = 10_000
+# In multiply-adds of the forward pass. A lighter epoch would not repay loading the kernels.
+LEAST_WORK_TO_COMPILE, WORK_PER_UPDATE = 5e9, 30
 
 
 class Network:
@@ -46,6 +52,7 @@ class Network:
         is_scaled = not self.data.columns and self._add_scaling()
         data_fits = is_scaled or self.data.train.x.dtype == np.uint8
         self.layers_for_16_bits = layers_fit_for_16_bits(self.anatomy, data_fits)
+        self.compiles = self._suits_kernels()
         self.target_shift, self.target_scale = self._target_units()
         if self.data.columns:
             inputs, x = table_layers.raw_columns(self.data.features, taken=self.core.name)
@@ -65,7 +72,8 @@ class Network:
     def outputs(self, x: tf.Tensor, training: bool) -> tf.Tensor:
         """Logits, or scaled values, in float32. For use while tracing."""
         # Scoring must stay as stock Keras runs the saved model.
-        with internals.training_kept_local() if training else contextlib.nullcontext():
+        kept_local = internals.training_kept_local() if training else contextlib.nullcontext()
+        with kept_local, kernels.allowed(self.compiles):
             outputs = self.core(self.prepare(tf.cast(x, self.dtype)), training=training)
         if self.data.classes and self.ending in ("softmax", "sigmoid"):
             outputs = tracing.last_op(outputs).inputs[0]
@@ -86,6 +94,25 @@ class Network:
     @property
     def _core_shape(self) -> tuple[int, ...]:
         return tuple(self.before[0].output.shape[1:]) if self.before else self.data.input_shape
+
+    def _suits_kernels(self) -> bool:
+        wish = self.plan.settings.train.kernels
+        weights = sum(math.prod(weight.shape) for weight in self.core.trainable_weights)
+        work = tracing.multiply_adds(self.anatomy.calls) * len(self.data.train)
+        work += WORK_PER_UPDATE * weights * self.plan.timeline.steps_per_epoch
+        is_wanted = work >= LEAST_WORK_TO_COMPILE if wish == "auto" else wish
+        return is_wanted and kernels.CAN_RUN_HERE and not runtime.gpus()
+
+    def traced(self, trace: Callable[[], T]) -> T:
+        """Without kernels if need be: a model that takes gradients itself needs second ones."""
+        try:
+            return trace()
+        except Exception as error:
+            if not self.compiles:
+                raise
+            self.compiles = False
+            self.remarks.append(f"cannot use the compiled kernels ({type(error).__name__})")
+        return trace()
 
     def _build_core(self) -> keras.Model:
         settings, outputs = self.plan.settings.model, self.data.num_outputs

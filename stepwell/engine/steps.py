@@ -70,9 +70,11 @@ class Stepper:
     def _trace(self, learning: list[tf.Variable]) -> Any:
         specs = [tf.TensorSpec(shape, tf.int32) for shape in ([None], [])]
         specs += [tf.TensorSpec([None, None], tf.float32), self.feed.spec]
-        steps = tf.function(functools.partial(self._steps, learning), autograph=False)
+        steps = functools.partial(self._steps, learning)
         with self._tracing():
-            return steps.get_concrete_function(*specs)
+            return self.network.traced(
+                lambda: tf.function(steps, autograph=False).get_concrete_function(*specs)
+            )
 
     def queue(self, rows: np.ndarray, first_step: int) -> None:
         """`first_step` counts from the start of the run."""

@@ -37,7 +37,7 @@ def built(plan: Plan) -> Iterator[tuple[Network, str]]:
         if choice.threads != threads:
             sessions.enter_context(runtime.session(choice.threads, train))
             network = Network(plan)
-        network.plan = plan
+        network.plan = plan.having({"train.kernels": network.compiles})
         yield network, how
 
 
@@ -70,6 +70,7 @@ def header(stepper: Stepper, how_chosen: str) -> list[str]:
         *network.remarks,
     ]
     device = f"{runtime.describe_device(int(settings.train.threads))}, {settings.train.precision}"
+    device += ", compiled kernels" * network.compiles
     device += f", {stepper.replicas.count} replicas" * (settings.train.strategy != "none")
     return [
         f"Data    {settings.data.name}: {network.data.describe()}"

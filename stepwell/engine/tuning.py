@@ -155,7 +155,7 @@ def _shapes(network: Network) -> object:
         (type(call.layer).__name__, [x.shape for x in call.inputs], call.layer.trainable)
         for call in network.anatomy.calls
     ]
-    return layers, [weight.shape for weight in network.core.weights]
+    return layers, [weight.shape for weight in network.core.weights], network.compiles
 
 
 def _machine() -> object:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from stepwell import internals, optimizers
+from stepwell import internals, kernels, optimizers
 from stepwell.engine.groups import make_groups
 from stepwell.engine.network import Network
 from stepwell.optimizers.base import summed_rows
@@ -65,7 +65,7 @@ class WeightAverage:
 
 class Updater:
     def __init__(self, network: Network, precision: str) -> None:
-        self.settings = network.plan.settings
+        self.network, self.settings = network, network.plan.settings
         train = self.settings.train
         self.groups = make_groups(network)
         self.weights = [weight.value for group in self.groups for weight in group.weights]
@@ -128,7 +128,8 @@ class Updater:
                 # Keras' own optimizers mishandle sparse gradients.
                 pairs = [(tf.convert_to_tensor(gradient), weight) for gradient, weight in pairs]
             if pairs:
-                group.optimizer.apply_gradients(pairs)
+                with kernels.allowed(self.network.compiles):
+                    group.optimizer.apply_gradients(pairs)
         if self.average:
             self.average.update()
 

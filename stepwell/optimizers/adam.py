@@ -1,4 +1,3 @@
-import mmap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -6,11 +5,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from stepwell import kernels
 from stepwell.optimizers.base import Optimizer, checked, summed_rows
 from stepwell.patterns import BIASES_AND_NORMS
 from stepwell.schema.values import Number
 
-LARGE_TABLE = 2**17
+FEWEST_FOR_ONE_PASS, LARGE_TABLE = 2**12, 2**17
 
 
 class AdamStep(NamedTuple):
@@ -19,16 +19,6 @@ class AdamStep(NamedTuple):
     corrected_epsilon: tf.Tensor
     kept: tf.Tensor
     """The share of a weight that decoupled decay leaves."""
-    shrinking: tf.Tensor
-    """`1 / kept - 1`."""
-
-
-def _zeros_like(table: tf.Variable) -> tf.Tensor:
-    """Pages that are never written take no memory, and no time to read."""
-    pages = mmap.mmap(-1, table.shape.num_elements() * table.dtype.size, access=mmap.ACCESS_COPY)
-    with tf.init_scope():
-        zeros = np.ndarray(table.shape, table.dtype.as_numpy_dtype, pages)
-        return tf.experimental.dlpack.from_dlpack(zeros.__dlpack__())
 
 
 @keras.saving.register_keras_serializable("stepwell")
@@ -66,12 +56,11 @@ class AdamW(Optimizer):
         root = tf.sqrt(1 - beta2**count)
         # The kernel adds epsilon before bias correction. Scaled by `root`, it is added after.
         corrected = (rate * root / (1 - beta1**count), self.epsilon * root)
-        kept = 1 - rate * self.weight_decay
-        values = (rate, *corrected, kept, 1 / kept - 1)
+        values = (rate, *corrected, 1 - rate * self.weight_decay)
         return AdamStep(*(tf.cast(value, tf.float32) for value in values))
 
     def update_step(self, gradient: Any, variable: tf.Variable, step: AdamStep) -> None:
-        if isinstance(gradient, tf.IndexedSlices) and self.goes_by_rows(variable):
+        if isinstance(gradient, tf.IndexedSlices) and self.goes_by_rows(variable, step):
             new_rows = self.rows_after_step(gradient, variable, step)
             # Once read by rows, a table would be copied by each op on the whole of it.
             for table, _ in new_rows:
@@ -83,14 +72,22 @@ class AdamW(Optimizer):
                 )
             return
         gradient = self.descent(gradient, variable)
+        if self.takes_one_pass(variable, step):
+            self.step_in_one_pass(gradient, variable, step)
+            return
         if self.decays(variable):
             gradient = self.decay(gradient, variable, step)
         self.descend(gradient, variable, step)
 
-    def goes_by_rows(self, table: tf.Variable) -> bool:
+    def takes_one_pass(self, variable: tf.Variable, step: AdamStep) -> bool:
+        is_large = (
+            variable.shape.num_elements() >= FEWEST_FOR_ONE_PASS and variable.dtype == tf.float32
+        )
+        return is_large and not self.amsgrad and kernels.are_allowed_beside(step.rate)
+
+    def goes_by_rows(self, table: tf.Variable, step: AdamStep) -> bool:
         """Whether to spare the making of a gradient as large as the table."""
-        is_large = table.shape.num_elements() >= LARGE_TABLE
-        return is_large and table.dtype == tf.float32 and "CPU" in table.device
+        return table.shape.num_elements() >= LARGE_TABLE and self.takes_one_pass(table, step)
 
     def rows_after_step(
         self, gradient: tf.IndexedSlices, variable: tf.Variable, step: AdamStep
@@ -122,13 +119,21 @@ class AdamW(Optimizer):
 
     def step_without_gradient(self, variable: tf.Variable, step: AdamStep) -> None:
         """Decay and momentum still move every row."""
-        zeros = _zeros_like(variable)
-        if self.decays(variable):
-            # In place, where a product would be a new table. It divides by 1 + l2.
-            tf.raw_ops.ResourceApplyProximalGradientDescent(
-                var=variable.handle, alpha=1.0, l1=0.0, l2=step.shrinking, delta=zeros
-            )
-        self.descend(zeros, variable, step)
+        self.step_in_one_pass(None, variable, step)
+
+    def step_in_one_pass(
+        self, gradient: tf.Tensor | None, variable: tf.Variable, step: AdamStep
+    ) -> None:
+        index, kept = self.index_of(variable), step.kept if self.decays(variable) else 1.0
+        variables = [variable, self.means[index].value, self.squares[index].value]
+        numbers = [
+            float(self.beta1),
+            float(self.beta2),
+            step.corrected_rate,
+            step.corrected_epsilon,
+            kept,
+        ]
+        kernels.adam.step(variables, gradient, numbers)
 
     def descend(self, gradient: tf.Tensor, variable: tf.Variable, step: AdamStep) -> None:
         index = self.index_of(variable)
@@ -166,8 +171,8 @@ class Adam(AdamW):
     ) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **kwargs)
 
-    def goes_by_rows(self, table: tf.Variable) -> bool:
-        return super().goes_by_rows(table) and not self.decays(table)
+    def takes_one_pass(self, variable: tf.Variable, step: AdamStep) -> bool:
+        return super().takes_one_pass(variable, step) and not self.decays(variable)
 
     def decay(self, gradient: tf.Tensor, variable: tf.Variable, step: AdamStep) -> tf.Tensor:
         return gradient + self.weight_decay * variable

@@ -11,7 +11,7 @@ class SparseAdamW(AdamW):
     A weight with a dense gradient gets `AdamW`'s step.
     """
 
-    def goes_by_rows(self, table: tf.Variable) -> bool:
+    def goes_by_rows(self, table: tf.Variable, step: AdamStep) -> bool:
         return True
 
     def step_without_gradient(self, variable: tf.Variable, step: AdamStep) -> None:

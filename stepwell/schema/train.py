@@ -1,7 +1,7 @@
 from pathlib import PurePath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from stepwell.errors import suggest
 from stepwell.monitor import EXTRA_METRICS, METRICS, extras_for, metric_names, task_of
@@ -13,6 +13,7 @@ from stepwell.schema.values import (
     Section,
     ShareBelowOne,
     one_of,
+    show,
 )
 
 LOSSES = {"classification": ("cross_entropy", "focal"), "regression": ("mse", "mae", "huber")}
@@ -30,6 +31,14 @@ def _monitor(given: str) -> str:
     if name not in known and not (name.startswith("val_") and task_of(name[4:])):
         raise ValueError(f"cannot be '{given}'. {suggest(name, known)}")
     return name
+
+
+def _switch(given: object) -> object:
+    if str(given).lower() == "auto":
+        return "auto"
+    if not isinstance(given, bool):
+        raise ValueError(f"must be auto, true or false, got {show(given)}")
+    return given
 
 
 class Train(Section):
@@ -53,6 +62,8 @@ class Train(Section):
         int | Literal["auto"], Number(at_least=1, at_most=1024, whole=True, also=("auto",))
     ]
     """Processor threads."""
+    kernels: Annotated[bool | Literal["auto"], BeforeValidator(_switch)]
+    """Use stepwell's compiled kernels, on Linux x86-64 CPUs. `auto` does unless epochs are tiny."""
     loss_scale: Annotated[
         float | Literal["dynamic", "off"] | None, Number(above=0, also=("dynamic", "off", None))
     ]
@@ -72,7 +83,7 @@ class Train(Section):
     time_limit: Duration | None
     """Save and exit with status 75 after this long (`90s`, `2h`), counted per invocation."""
     checkpoint_every: Duration
-    """The longest time between checkpoints inside one epoch."""
+    """The longest time between checkpoints."""
 
 
 def _inside_run_folder(given: str) -> str:

@@ -1,33 +1,15 @@
-"""Multi-head attention with no mask."""
+"""Multi-head attention with no mask but the causal one."""
 
 from typing import Any
 
 import tensorflow as tf
 from keras import layers
 
-from stepwell import internals
+from stepwell import internals, kernels
 from stepwell.engine.stand_ins.sequences import projected
 from stepwell.engine.tracing import StandIn
 
 HEADS_FIRST = (0, 2, 1, 3)
-
-
-def _softmax(scores: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.nn.softmax(tf.cast(scores, tf.float32)), scores.dtype)
-
-
-@tf.custom_gradient
-def _attended(scores: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    weights = _softmax(scores)
-    outputs = weights @ values
-
-    def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        # The softmax's sum over keys equals this one over features, which is shorter.
-        mean = tf.reduce_sum(dy * outputs, axis=-1, keepdims=True)
-        dscores = weights * (tf.matmul(dy, values, transpose_b=True) - mean)
-        return dscores, tf.matmul(weights, dy, transpose_a=True)
-
-    return outputs, gradients
 
 
 def attention_by_head(layer: layers.MultiHeadAttention) -> StandIn | None:
@@ -49,18 +31,21 @@ def attention_by_head(layer: layers.MultiHeadAttention) -> StandIn | None:
         return projected(x, kernel, bias, axes=x.shape.rank - 2)
 
     def call(query: Any, value: Any, key: Any = None, training: Any = None, **others: Any) -> Any:
-        is_plain = all(other is None or other is False for other in others.values())
-        if not is_plain or query.shape.rank != 3 or value.shape.rank != 3:
+        given = {name for name, other in others.items() if other is not None and other is not False}
+        key, drops = value if key is None else key, dropout.rate and training
+        is_compiled = all(map(kernels.take, (query, key, value))) and not drops
+        is_compiled = is_compiled and layer.compute_dtype == "float32"
+        is_compiled = is_compiled and query.shape[0] == key.shape[0] == value.shape[0]
+        is_causal = others.get("use_causal_mask") is True and is_compiled
+        if len(given) > is_causal or query.shape.rank != 3 or value.shape.rank != 3:
             return stock(query, value, key, training=training, **others)
         q = through(layer.query_dense, query, config["key_dim"] ** -0.5)
-        k = through(layer.key_dense, value if key is None else key)
-        v = through(layer.value_dense, value)
+        k, v = through(layer.key_dense, key), through(layer.value_dense, value)
+        if is_compiled:
+            return through(layer.output_dense, kernels.attention.attention(q, k, v, is_causal))
         q, k, v = (tf.transpose(x, HEADS_FIRST) for x in (q, k, v))
-        scores = tf.matmul(q, k, transpose_b=True)
-        if dropout.rate:
-            mixed = tf.cast(dropout(_softmax(scores), training=training), v.dtype) @ v
-        else:
-            mixed = _attended(scores, v)
-        return through(layer.output_dense, tf.transpose(mixed, HEADS_FIRST))
+        weights = tf.nn.softmax(tf.cast(tf.matmul(q, k, transpose_b=True), tf.float32))
+        mixed = dropout(tf.cast(weights, v.dtype), training=training)
+        return through(layer.output_dense, tf.transpose(tf.cast(mixed, v.dtype) @ v, HEADS_FIRST))
 
     return call

@@ -5,12 +5,15 @@ from typing import Any
 import tensorflow as tf
 from keras import layers
 
+from stepwell import kernels
 from stepwell.engine.stand_ins.convolution import origin_of
+from stepwell.engine.stand_ins.tails import Tail
 from stepwell.engine.tracing import StandIn
 
 FOLDABLE = ("BiasAdd", "Conv2D", "DepthwiseConv2dNative")
 GEOMETRY = ("strides", "padding", "explicit_paddings", "dilations")
 SMALL_PATCH = 9
+Moments = tuple[tf.Tensor, tf.Tensor]
 
 
 def fused_batch_norm(layer: layers.BatchNormalization) -> StandIn | None:
@@ -29,6 +32,8 @@ def fused_batch_norm(layer: layers.BatchNormalization) -> StandIn | None:
         if moments := _moments_from_patches(inputs) if learns else moving:
             factor = gamma * tf.math.rsqrt(moments[1] + layer.epsilon)
             outputs = _scaled_and_shifted(inputs, factor, beta - moments[0] * factor)
+        elif _suits_a_tail(inputs):
+            outputs, moments = _in_a_tail(inputs, gamma, beta, layer.epsilon)
         else:
             outputs, moments = _in_one_kernel(inputs, gamma, beta, layer.epsilon)
         for variable, value in zip(moving, moments, strict=True) if learns else ():
@@ -38,9 +43,27 @@ def fused_batch_norm(layer: layers.BatchNormalization) -> StandIn | None:
     return call
 
 
+def _suits_a_tail(x: tf.Tensor) -> bool:
+    return kernels.take(x) and x.shape.rank == 4
+
+
+def _in_a_tail(
+    x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float
+) -> tuple[tf.Tensor, Moments]:
+    gamma, beta = tf.convert_to_tensor(gamma), tf.convert_to_tensor(beta)
+    biased = Tail.of(x, lambda tail: tail.is_linear and tail.gain is None)
+    source = biased.source if biased else x
+    mean, variance = kernels.tails.moments(source)
+    own_units = mean, tf.math.rsqrt(variance + epsilon)
+    if biased and biased.shift is not None:
+        # The bias cancels. Its gradient is zero, not None, so that it still decays.
+        mean, beta = mean + biased.shift, beta + 0 * biased.shift
+    return Tail(source, gamma, beta, own_units).tensor(), (mean, variance)
+
+
 def _in_one_kernel(
     x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float
-) -> tuple[tf.Tensor, tuple[tf.Tensor, tf.Tensor]]:
+) -> tuple[tf.Tensor, Moments]:
     images = x if x.shape.rank == 4 else tf.reshape(x, (-1, 1, 1, x.shape[-1]))
     outputs, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
         x=images, scale=gamma, offset=beta, mean=tf.zeros(0), variance=tf.zeros(0), epsilon=epsilon
@@ -67,9 +90,13 @@ def _convolved(op: tf.Operation, source: tf.Tensor, kernel: tf.Tensor) -> tf.Ten
 
 def _scaled_and_shifted(x: tf.Tensor, factor: tf.Tensor, shift: tf.Tensor) -> tf.Tensor:
     """`x * factor + shift`, folded into the convolution that made `x`, if one did."""
+    if tail := Tail.of(x, lambda tail: tail.is_linear):
+        return tail.scaled(factor, shift).tensor()
     if origin := origin_of(x):
         return tf.nn.bias_add(origin.convolve(origin.kernel * factor), shift)
     if (op := _maker(x)) is None:
+        if _suits_a_tail(x):
+            return Tail(x, factor, shift).tensor()
         return tf.cast(tf.nn.bias_add(tf.cast(x, tf.float32) * factor, shift), x.dtype)
     source, weights = op.inputs[0], tf.cast(op.inputs[1], tf.float32)
     if op.type == "BiasAdd":
@@ -79,11 +106,16 @@ def _scaled_and_shifted(x: tf.Tensor, factor: tf.Tensor, shift: tf.Tensor) -> tf
     return tf.nn.bias_add(convolved, tf.cast(shift, x.dtype))
 
 
-def _moments_from_patches(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor] | None:
+def _moments_from_patches(x: tf.Tensor) -> Moments | None:
     """The mean and variance of a convolution's outputs, from those of the patches that it sees.
 
     A first layer's patches are far smaller than its outputs, and need no gradient.
     """
+    if tail := Tail.of(x, lambda tail: tail.is_linear and tail.is_first_layer):
+        if tail.source.size > x.shape[-1]:
+            return None
+        mean, variance = _through(tail.gain, *kernels.first_layer.patch_moments(tail.source))
+        return mean if tail.shift is None else mean + tail.shift, variance
     if (op := _maker(x)) is None:
         return None
     source, weights = op.inputs[0], tf.cast(op.inputs[1], tf.float32)
@@ -101,6 +133,9 @@ def _moments_from_patches(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor] | None:
     covariance = tf.matmul(centred, centred, transpose_a=True) / tf.cast(
         tf.shape(patches)[0], tf.float32
     )
-    kernel = tf.reshape(weights, (size, -1))
+    return _through(tf.reshape(weights, (size, -1)), centre, covariance)
+
+
+def _through(kernel: tf.Tensor, centre: tf.Tensor, covariance: tf.Tensor) -> Moments:
     variance = tf.reduce_sum(kernel * (covariance @ kernel), axis=0)
     return tf.linalg.matvec(kernel, centre, transpose_a=True), tf.maximum(variance, 0)

@@ -1,16 +1,24 @@
-"""3 × 3 convolutions of many channels, by way of `fewer_products`."""
+"""Convolutions: compiled where they are narrow, and by way of `fewer_products` where wide."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from stepwell import internals, kernels
 from stepwell.engine import runtime
 from stepwell.engine.stand_ins.fewer_products import TAPS, Scheme, cheapest
+from stepwell.engine.stand_ins.sequences import projected
+from stepwell.engine.stand_ins.tails import Tail
 from stepwell.engine.tracing import StandIn
+
+LARGEST_FIRST_PATCH = 80
+# A kernel's points must stay in a core's cache, and few channels do not repay the transforms.
+FEWEST_CHANNELS, MOST_CHANNEL_PAIRS = 12, 128 * 128
 
 
 class Origin(NamedTuple):
@@ -24,28 +32,64 @@ def origin_of(x: tf.Tensor) -> Origin | None:
     return getattr(x, "stepwell_origin", None)
 
 
-def with_fewer_products(layer: layers.Conv2D, rows: int) -> StandIn | None:
+def convolution(layer: layers.Conv2D, rows: int) -> StandIn | None:
     """Only in float32, since the way back magnifies rounding. A GPU's library does this itself."""
-    geometry = (layer.kernel_size, layer.strides, layer.dilation_rate, layer.groups)
-    is_plain = geometry == ((TAPS, TAPS), (1, 1), (1, 1), 1) and not layer.lora_enabled
+    is_plain = layer.dilation_rate == (1, 1) and layer.groups == 1 and not layer.lora_enabled
     is_plain = is_plain and layer.data_format == "channels_last"
     if not is_plain or layer.compute_dtype != "float32" or runtime.gpus():
         return None
-    stock, padding = layer.call, int(layer.padding == "same")
+    stock = layer.call
 
     def call(inputs: tf.Tensor) -> tf.Tensor:
-        sides = tuple(inputs.shape[1:3])
-        is_known = None not in sides and inputs.dtype == tf.float32
-        scheme = is_known and cheapest(sides, padding, rows, *layer.kernel.shape[2:])
-        if not scheme:
+        if None in inputs.shape[1:] or inputs.dtype != tf.float32:
             return stock(inputs)
-        result_sides = [side + 2 * padding - TAPS + 1 for side in sides]
-        convolve = functools.partial(_convolved, scheme, result_sides, inputs)
-        outputs = convolve(kernel := tf.convert_to_tensor(layer.kernel))
-        outputs.stepwell_origin = Origin(kernel, convolve)
-        return layer.activation(tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs)
+        outputs = _compiled(layer, inputs) if kernels.take(inputs) else None
+        outputs = _with_fewer_products(layer, inputs, rows) if outputs is None else outputs
+        return stock(inputs) if outputs is None else layer.activation(outputs)
 
     return call
+
+
+def _compiled(layer: layers.Conv2D, x: tf.Tensor) -> tf.Tensor | None:
+    kernel = tf.convert_to_tensor(layer.kernel)
+    bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else None
+    taps, (inputs, outputs) = layer.kernel_size, kernel.shape[2:]
+    sides = layer.compute_output_shape(tuple(x.shape))[1:3]
+    padding = [
+        max((side - 1) * stride + size - given, 0)
+        for side, stride, size, given in zip(sides, layer.strides, taps, x.shape[1:3], strict=True)
+    ]
+    if (
+        math.prod(taps) * inputs <= LARGEST_FIRST_PATCH
+        and inputs < FEWEST_CHANNELS
+        and not internals.needs_gradient(x)
+    ):
+        padded = tf.pad(x, [(0, 0), *((n // 2, n - n // 2) for n in padding), (0, 0)])
+        patches = kernels.first_layer.Patches(padded, taps, layer.strides, sides)
+        return Tail(patches, tf.reshape(kernel, (-1, outputs)), bias).tensor()
+    is_narrow = min(inputs, outputs) >= FEWEST_CHANNELS and inputs * outputs <= MOST_CHANNEL_PAIRS
+    if not is_narrow or layer.strides != (1, 1):
+        return None
+    if taps == (1, 1):
+        y = projected(x, kernel[0, 0], None)
+    # On fewer pixels some taps have no gradient, and Adam would follow their rounding.
+    elif taps in ((3, 3), (5, 5)) and min(x.shape[1:3]) >= taps[0]:
+        y = kernels.winograd.convolve(x, kernel, padding[0] // 2)
+    else:
+        return None
+    return y if bias is None else Tail(y, shift=bias).tensor()
+
+
+def _with_fewer_products(layer: layers.Conv2D, x: tf.Tensor, rows: int) -> tf.Tensor | None:
+    sides, padding = tuple(x.shape[1:3]), int(layer.padding == "same")
+    fits = (layer.kernel_size, layer.strides) == ((TAPS, TAPS), (1, 1))
+    if not (scheme := fits and cheapest(sides, padding, rows, *layer.kernel.shape[2:])):
+        return None
+    result_sides = [side + 2 * padding - TAPS + 1 for side in sides]
+    convolve = functools.partial(_convolved, scheme, result_sides, x)
+    outputs = convolve(kernel := tf.convert_to_tensor(layer.kernel))
+    outputs.stepwell_origin = Origin(kernel, convolve)
+    return tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs
 
 
 def _convolved(scheme: Scheme, sides: list[int], x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -67,3 +111,27 @@ def _along(matrices: list[np.ndarray], x: tf.Tensor) -> tf.Tensor:
         x = tf.matmul(matrix.astype(np.float32), tf.reshape(x, (*done, matrix.shape[1], -1)))
         done.append(len(matrix))
     return x
+
+
+def strided_depthwise(layer: layers.DepthwiseConv2D) -> StandIn | None:
+    """In bfloat16, the gradient of the inputs falls back to a kernel twenty times slower."""
+    is_plain = layer.data_format == "channels_last" and layer.dilation_rate == (1, 1)
+    if not is_plain or layer.strides == (1, 1) or layer.compute_dtype != "bfloat16":
+        return None
+    geometry = ([1, *layer.strides, 1], layer.padding.upper())
+
+    @tf.custom_gradient
+    def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            wide = (tf.cast(kernel, tf.float32), tf.cast(dy, tf.float32))
+            dx = tf.nn.depthwise_conv2d_backprop_input(tf.shape(x), *wide, *geometry)
+            dkernel = tf.nn.depthwise_conv2d_backprop_filter(x, kernel.shape, dy, *geometry)
+            return tf.cast(dx, x.dtype), dkernel
+
+        return tf.nn.depthwise_conv2d(x, kernel, *geometry), gradients
+
+    def call(inputs: tf.Tensor) -> tf.Tensor:
+        outputs = convolve(inputs, tf.convert_to_tensor(layer.kernel))
+        return layer.activation(tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs)
+
+    return call

@@ -1,14 +1,15 @@
 """Embeddings, and the layers of a transformer, on matrices with a row for each position."""
 
-import math
 from collections.abc import Callable
-from typing import Any
 
-import keras
 import tensorflow as tf
 from keras import layers
 
+from stepwell import kernels
 from stepwell.engine.tracing import StandIn
+
+# Beyond this, oneDNN multiplies faster.
+LARGEST_COMPILED_MATRIX = 128 * 128
 
 
 def gather_in_place(layer: layers.Embedding) -> StandIn | None:
@@ -25,22 +26,30 @@ def gather_in_place(layer: layers.Embedding) -> StandIn | None:
     return call
 
 
-@tf.custom_gradient
-def _gelu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-    kept = 0.5 + 0.5 * tf.math.erf(x * math.sqrt(0.5))
+def _on_rows(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    outputs = tf.reshape(function(tf.reshape(x, (-1, x.shape[-1]))), tf.shape(x))
+    outputs.set_shape(x.shape)
+    return outputs
 
-    def gradient(dy: tf.Tensor) -> tf.Tensor:
-        return dy * (kept + x * tf.exp(-0.5 * tf.square(x) - math.log(2 * math.pi) / 2))
 
-    return x * kept, gradient
+def gelu(stock: Callable[..., tf.Tensor], x: tf.Tensor, approximate: bool = True) -> tf.Tensor:
+    if approximate or not kernels.take(x) or x.shape.rank < 3:
+        return stock(x, approximate)
+    return _on_rows(kernels.functions.gelu, x)
 
 
 def projected(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None, axes: int = 1) -> tf.Tensor:
     """The last `axes` of `x` times the first of `kernel`, as one matrix product."""
     shape = kernel.shape[axes:]
     matrix = tf.reshape(kernel, (-1, shape.num_elements()))
-    rows = tf.reshape(x, (-1, matrix.shape[0])) @ matrix
-    rows = rows if bias is None else tf.nn.bias_add(rows, tf.reshape(bias, [-1]))
+    rows, bias = (
+        tf.reshape(x, (-1, matrix.shape[0])),
+        None if bias is None else tf.reshape(bias, [-1]),
+    )
+    if kernels.take(x) and matrix.shape.num_elements() <= LARGEST_COMPILED_MATRIX:
+        rows = kernels.products.dense(rows, matrix, bias)
+    else:
+        rows = rows @ matrix if bias is None else tf.nn.bias_add(rows @ matrix, bias)
     outputs = tf.reshape(rows, tf.concat([tf.shape(x)[:-axes], shape], axis=0))
     outputs.set_shape((*x.shape[:-axes], *shape))
     return outputs
@@ -58,37 +67,24 @@ def dense_on_rows(layer: layers.Dense) -> StandIn | None:
             return stock(inputs)
         bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else None
         outputs = projected(inputs, tf.convert_to_tensor(layer.kernel), bias)
-        return (_gelu if layer.activation is keras.activations.gelu else layer.activation)(outputs)
+        return layer.activation(outputs)
 
     return call
 
 
 def layer_norm(layer: layers.LayerNormalization) -> StandIn | None:
-    """With the gradient in closed form, which takes a third of the passes over memory."""
     if len(layer.axis) > 1 or layer.rms_scaling or not (layer.scale and layer.center):
         return None
-    stock, width = layer.call, layer.gamma.shape[0]
+    stock = layer.call
 
-    @tf.custom_gradient
-    def normalise(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        centred = x - tf.reduce_mean(x, axis=1, keepdims=True)
-        factor = tf.math.rsqrt(tf.reduce_mean(tf.square(centred), 1, keepdims=True) + layer.epsilon)
-        unit = centred * factor
-
-        def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            weighted, shares = dy * unit, gamma[:, None] / width
-            dx = (dy * gamma - dy @ shares - unit * (weighted @ shares)) * factor
-            return dx, tf.reduce_sum(weighted, axis=0), tf.reduce_sum(dy, axis=0)
-
-        return tf.nn.bias_add(unit * gamma, beta), gradients
+    def normalise(rows: tf.Tensor) -> tf.Tensor:
+        gamma, beta = (tf.convert_to_tensor(weight.value) for weight in (layer.gamma, layer.beta))
+        return kernels.layer_norm.layer_norm(rows, gamma, beta, layer.epsilon)
 
     def call(inputs: tf.Tensor) -> tf.Tensor:
-        if layer.axis[0] != inputs.shape.rank - 1:
+        x = tf.cast(inputs, tf.float32)
+        if not kernels.take(x) or layer.axis[0] != x.shape.rank - 1 or x.shape.rank < 3:
             return stock(inputs)
-        rows = tf.reshape(tf.cast(inputs, tf.float32), (-1, width))
-        rows = normalise(rows, *map(tf.convert_to_tensor, (layer.gamma.value, layer.beta.value)))
-        outputs = tf.reshape(tf.cast(rows, layer.compute_dtype), tf.shape(inputs))
-        outputs.set_shape(inputs.shape)
-        return outputs
+        return tf.cast(_on_rows(normalise, x), layer.compute_dtype)
 
     return call

@@ -1,0 +1,156 @@
+"""Matrix products that fit in a core's cache, and the dense layer on many rows that they make."""
+
+import tensorflow as tf
+from numba import uintp
+
+from stepwell.kernels.launch import Gradient, launch, parts, share
+from stepwell.kernels.vectors import (
+    LANES,
+    Array,
+    Vector,
+    add_to,
+    clear,
+    compiled,
+    double,
+    flat,
+    full,
+    in_whole_vectors,
+    inlined,
+    load,
+    load_like,
+    never_inline,
+    prefetch,
+    quadruple,
+    store,
+)
+
+# AVX-512 has twice the registers.
+ROWS_AT_ONCE, COLUMNS_AT_ONCE = 6, 64 if LANES == 16 else 16
+ROWS_IN_CACHE = 96
+
+
+@inlined
+def _columns(
+    a: Array, b: Array, start: Array, out: Array, column: int, zero: Vector, ahead: Array, step: int
+) -> None:
+    """Six rows at a time, whose sums stay in registers."""
+    last, last_start, fetched = len(a) - 1, len(start) - 1, 0
+    for row in range(0, len(a), ROWS_AT_ONCE):
+        # Numba tests a signed index for being negative.
+        r0, r1, r2 = uintp(row), uintp(min(row + 1, last)), uintp(min(row + 2, last))
+        r3, r4, r5 = uintp(min(row + 3, last)), uintp(min(row + 4, last)), uintp(min(row + 5, last))
+        s0 = s1 = s2 = s3 = s4 = s5 = zero
+        for k in range(len(b)):
+            prefetch(ahead, fetched)
+            fetched += step
+            line = load_like(zero, b, (k, column))
+            s0, s1, s2 = s0 + a[r0, k] * line, s1 + a[r1, k] * line, s2 + a[r2, k] * line
+            s3, s4, s5 = s3 + a[r3, k] * line, s4 + a[r4, k] * line, s5 + a[r5, k] * line
+        for at, sums in enumerate((s0, s1, s2, s3, s4, s5), row):
+            if at <= last:
+                if len(start):
+                    sums += load_like(zero, start, (min(at, last_start), column))
+                store(out, (at, column), sums)
+
+
+@compiled
+def _multiply(a: Array, b: Array, start: Array, out: Array, ahead: Array) -> None:
+    never_inline()
+    each = min(len(ahead), len(ahead) * COLUMNS_AT_ONCE // out.shape[1]) if len(ahead) else 0
+    step = 4 * ROWS_AT_ONCE * each // (len(a) * len(b) + 1) + 1 if each else 0
+    column = 0
+    while column < out.shape[1]:
+        left = out.shape[1] - column
+        if COLUMNS_AT_ONCE == 4 * LANES and left > 3 * LANES:
+            _columns(a, b, start, out, column, quadruple(0), ahead, step)
+            column += 4 * LANES
+        elif left > LANES:
+            _columns(a, b, start, out, column, double(0), ahead, step)
+            column += 2 * LANES
+        else:
+            _columns(a, b, start, out, column, full(0), ahead, step)
+            column += LANES
+        ahead = ahead[each:]
+
+
+@inlined
+def multiply_fetching(a: Array, b: Array, start: Array, out: Array, ahead: Array) -> None:
+    """`multiply`, while what is needed next comes from memory."""
+    _multiply(a[::1, ::1], b[::1, ::1], start[::1, ::1], out[::1, ::1], flat(ahead))
+
+
+@inlined
+def multiply(a: Array, b: Array, start: Array, out: Array) -> None:
+    """`out = a @ b + start`. `start` has a row for each, one for all, or none.
+
+    Only `a` may be transposed.
+    """
+    multiply_fetching(a, b, start, out, out[:0])
+
+
+@compiled
+def _copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
+
+
+@inlined
+def copy(source: Array, target: Array) -> None:
+    """A matrix, which may be transposed, into the corner of another."""
+    _copy(source[::1, ::1], target)
+
+
+@inlined
+def add_rows(x: Array, sums: Array) -> None:
+    for column in range(0, x.shape[1], LANES):
+        some = full(0)
+        for row in range(len(x)):
+            some += load(x, (row, column))
+        add_to(sums, (column,), some)
+
+
+@inlined
+def dense_rows(part: Array, x: Array, kernel: Array, bias: Array, y: Array) -> None:
+    mine = share(part, len(x))
+    for first in range(mine.start, mine.stop, ROWS_IN_CACHE):
+        rows = slice(first, min(first + ROWS_IN_CACHE, mine.stop))
+        half, following = first + ROWS_IN_CACHE // 2, slice(rows.stop, rows.stop + ROWS_IN_CACHE)
+        for some, ahead in ((slice(first, min(half, rows.stop)), x), (slice(half, rows.stop), y)):
+            multiply_fetching(x[some], kernel, bias, y[some], ahead[following])
+
+
+@inlined
+def dense_gradients(
+    part: Array, x: Array, kernel: Array, dy: Array,
+    dx: Array, dkernels: Array, dbiases: Array, room: Array,
+) -> None:  # fmt: skip
+    mine, me = share(part, len(x)), part[0]
+    dkernel, dbias, transposed = dkernels[me], dbiases[me], room[me]
+    clear(dkernel)
+    clear(dbias)
+    clear(transposed)
+    copy(kernel.T, transposed)
+    for first in range(mine.start, mine.stop, ROWS_IN_CACHE):
+        rows = slice(first, min(first + ROWS_IN_CACHE, mine.stop))
+        half, following = first + ROWS_IN_CACHE // 2, slice(rows.stop, rows.stop + ROWS_IN_CACHE)
+        for some, ahead in ((slice(first, min(half, rows.stop)), x), (slice(half, rows.stop), dx)):
+            multiply_fetching(dy[some], transposed, dx[:0], dx[some], ahead[following])
+        multiply_fetching(x[rows].T, dy[rows], dkernel, dkernel, dy[following])
+        add_rows(dy[rows], dbias)
+
+
+def dense(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    """`x @ kernel + bias`, with all three gradients from one reading of the rows."""
+    inputs, outputs = kernel.shape
+    start = tf.zeros((0, outputs)) if bias is None else bias[None]
+
+    def backward(dy: tf.Tensor) -> list[tf.Tensor | None]:
+        shapes = [(None, inputs), (parts(), inputs, outputs), (parts(), outputs)]
+        room = (parts(), outputs, in_whole_vectors(inputs))
+        dx, dkernels, dbiases, _ = launch(dense_gradients, [x, kernel, dy], [*shapes, room])
+        dstart = None if bias is None else tf.reduce_sum(dbiases, 0, keepdims=True)
+        return [dx, tf.reduce_sum(dkernels, 0), dstart]
+
+    gradient = Gradient([x, kernel, start], backward)
+    return launch(dense_rows, [x, kernel, start], [(None, outputs)], gradient)[0]
