@@ -14,6 +14,7 @@ from stepwell.kernels.vectors import (
     Vector,
     add_to,
     clear,
+    fetch_next,
     full,
     if_less,
     inlined,
@@ -52,6 +53,9 @@ def squeeze_band(x: Array, table: Array, limits: Array, window: int, y: Array) -
     for c in range(0, x.shape[2], LANES):
         factor, shift = load(table, (FACTOR, c)), load(table, (SHIFT, c))
         for j in range(len(y)):
+            done = c * len(y) + j * LANES
+            fetch_next(x, done, window * window)
+            fetch_next(y, done, 1)
             best = _best(x, 0, j * window, c, window, factor, shift)
             store(y, (j, c), if_less(best, low, low, if_less(high, best, high, best)))
 
@@ -74,6 +78,10 @@ def route_band(
         slope, offset = load(table, (SLOPE, c)), load(table, (OFFSET, c))
         plain = weighted = full(0)
         for j in range(-(-x.shape[1] // window)):
+            done = c * len(dy) + j * LANES
+            fetch_next(x, done, window * window)
+            fetch_next(dx, done, window * window)
+            fetch_next(dy, done, 1)
             best = _best(x, 0, j * window, c, window, factor, shift)
             given = load(dy, (j, c)) if j < len(dy) else full(0)
             left = if_less(low, best, if_less(best, high, given, 0), 0)
@@ -132,6 +140,7 @@ def image_moments(part: Array, x: Array, means: Array, variances: Array) -> None
                     mean += load(x, (n, i, j, c))
                 mean *= 1 / x.shape[2]
                 for j in range(x.shape[2]):
+                    fetch_next(x[n, i], c * x.shape[2] + j * LANES, 1)
                     gap = load(x, (n, i, j, c)) - mean
                     variance += gap * gap
                 gap = mean - load(means, (n, c))

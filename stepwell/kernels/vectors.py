@@ -232,6 +232,13 @@ def never_inline(_: Any) -> Any:
     return types.void(), lambda _, builder, *__: builder.function.attributes.add("noinline")
 
 
+@inlined
+def fetch_next(band: Array, done: int, pace: int) -> None:
+    """Prefetch the band that follows, in order, while this one is read across its rows."""
+    for at in range(pace if band.size else 0):
+        prefetch(band, 4 * (band.size + done * pace + at * LANES))
+
+
 @extending.intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start bringing the memory so many bytes into `array` to the cache. Any offset is safe."""
