@@ -43,7 +43,9 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         self.last = None  # Its memory is free for the next.
-        self.last = Snapshot(epoch + 1, dict(logs), self.saved_model.get_weights())
+        # Not copies: TensorFlow makes one when it next changes a weight, and never if it is frozen.
+        weights = [np.asarray(weight.value.read_value()) for weight in self.saved_model.weights]
+        self.last = Snapshot(epoch + 1, dict(logs), weights)
         if self._is_best(logs):
             self.best = self.last
         if time.monotonic() >= self._next_write:

@@ -58,10 +58,10 @@ def problem(steps=100, shape=(9, 6)):
     return random.normal(size=shape).astype(np.float32), list(map(tf.constant, gradients)), rates
 
 
-def sparse_problem(table_rows=9):
+def sparse_problem(table_rows=9, stride=1):
     start, gradients, rates = problem(30)
     start = np.resize(start, (table_rows, 6))
-    rows = np.random.default_rng(0).integers(0, 9, (30, 9))
+    rows = np.random.default_rng(0).integers(0, 9, (30, 9)) * stride
     shape = tf.constant(start.shape)
     pairs = zip(gradients, rows, strict=True)
     return start, [tf.IndexedSlices(g, tf.constant(r), shape) for g, r in pairs], rates
@@ -76,7 +76,7 @@ def test_every_flag_combination_follows_pytorch(name, flags):
 
 @pytest.mark.parametrize(("name", "flags"), [*ADAMS[:2], *ADAMS[8:13]], ids=str)
 def test_large_weights_follow_pytorch_in_the_compiled_step(name, flags):
-    for work in (sparse_problem(table_rows=30_001), problem(30, (67, 67))):
+    for work in (sparse_problem(table_rows=1001, stride=125), problem(30, (67, 67))):
         ours = descend(getattr(optimizers, name)(**flags), *work, compiles=True)
         np.testing.assert_allclose(ours, descend_in_torch(name, flags, *work), rtol=0, atol=1e-5)
 

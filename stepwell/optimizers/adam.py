@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from stepwell import kernels
@@ -10,7 +9,7 @@ from stepwell.optimizers.base import Optimizer, checked, summed_rows
 from stepwell.patterns import BIASES_AND_NORMS
 from stepwell.schema.values import Number
 
-FEWEST_FOR_ONE_PASS, LARGE_TABLE = 2**12, 2**17
+FEWEST_FOR_ONE_PASS = 2**12
 
 
 class AdamStep(NamedTuple):
@@ -60,80 +59,34 @@ class AdamW(Optimizer):
         return AdamStep(*(tf.cast(value, tf.float32) for value in values))
 
     def update_step(self, gradient: Any, variable: tf.Variable, step: AdamStep) -> None:
-        if isinstance(gradient, tf.IndexedSlices) and self.goes_by_rows(variable, step):
-            new_rows = self.rows_after_step(gradient, variable, step)
-            # Once read by rows, a table would be copied by each op on the whole of it.
-            for table, _ in new_rows:
-                tf.raw_ops.DisableCopyOnRead(resource=table.handle)
-            self.step_without_gradient(variable, step)
-            for table, rows in new_rows:
-                tf.raw_ops.ResourceScatterUpdate(
-                    resource=table.handle, indices=rows.indices, updates=rows.values
-                )
-            return
-        gradient = self.descent(gradient, variable)
         if self.takes_one_pass(variable, step):
             self.step_in_one_pass(gradient, variable, step)
             return
+        gradient = self.descent(gradient, variable)
         if self.decays(variable):
             gradient = self.decay(gradient, variable, step)
         self.descend(gradient, variable, step)
 
     def takes_one_pass(self, variable: tf.Variable, step: AdamStep) -> bool:
-        is_large = (
-            variable.shape.num_elements() >= FEWEST_FOR_ONE_PASS and variable.dtype == tf.float32
-        )
-        return is_large and not self.amsgrad and kernels.are_allowed_beside(step.rate)
+        is_large = variable.shape.num_elements() >= FEWEST_FOR_ONE_PASS
+        is_plain = variable.dtype == tf.float32 and not self.amsgrad
+        return is_large and is_plain and kernels.are_allowed_beside(step.rate)
 
-    def goes_by_rows(self, table: tf.Variable, step: AdamStep) -> bool:
-        """Whether to spare the making of a gradient as large as the table."""
-        return table.shape.num_elements() >= LARGE_TABLE and self.takes_one_pass(table, step)
-
-    def rows_after_step(
-        self, gradient: tf.IndexedSlices, variable: tf.Variable, step: AdamStep
-    ) -> list[tuple[tf.Variable, tf.IndexedSlices]]:
-        """The new weights and moments of the rows that have a gradient."""
-        rows, values = summed_rows(gradient)
-        values, index = self.descent(values, variable), self.index_of(variable)
-        changes = []
-
-        def plan(table: tf.Variable, new_rows: tf.Tensor) -> tf.Tensor:
-            changes.append((table, tf.IndexedSlices(new_rows, rows)))
-            return new_rows
-
-        def averaged(slot: keras.Variable, beta: float, new: tf.Tensor) -> tf.Tensor:
-            old = slot.value.sparse_read(rows)
-            return plan(slot.value, old + (new - old) * (1 - np.float32(beta)))
-
-        mean = averaged(self.means[index], self.beta1, values)
-        square = averaged(self.squares[index], self.beta2, tf.square(values))
-        if self.amsgrad:
-            largest = self.largest_squares[index].value
-            square = plan(largest, tf.maximum(largest.sparse_read(rows), square))
-        weights = variable.sparse_read(rows)
-        if self.decays(variable):
-            weights *= step.kept
-        change = step.corrected_rate * mean / (tf.sqrt(square) + step.corrected_epsilon)
-        plan(variable, weights - change)
-        return changes
-
-    def step_without_gradient(self, variable: tf.Variable, step: AdamStep) -> None:
-        """Decay and momentum still move every row."""
-        self.step_in_one_pass(None, variable, step)
-
-    def step_in_one_pass(
-        self, gradient: tf.Tensor | None, variable: tf.Variable, step: AdamStep
-    ) -> None:
-        index, kept = self.index_of(variable), step.kept if self.decays(variable) else 1.0
+    def step_in_one_pass(self, gradient: Any, variable: tf.Variable, step: AdamStep) -> None:
+        rows, index = None, self.index_of(variable)
+        if isinstance(gradient, tf.IndexedSlices):
+            rows, gradient = summed_rows(gradient)
+            # Once read by rows, a table would be copied by each op on the whole of it.
+            tf.raw_ops.DisableCopyOnRead(resource=variable.handle)
         variables = [variable, self.means[index].value, self.squares[index].value]
         numbers = [
             float(self.beta1),
             float(self.beta2),
             step.corrected_rate,
             step.corrected_epsilon,
-            kept,
         ]
-        kernels.adam.step(variables, gradient, numbers)
+        numbers.append(step.kept if self.decays(variable) else 1.0)
+        kernels.adam.step(variables, self.descent(gradient, variable), rows, numbers)
 
     def descend(self, gradient: tf.Tensor, variable: tf.Variable, step: AdamStep) -> None:
         index = self.index_of(variable)

@@ -1,7 +1,11 @@
+from typing import Any
+
 import keras
+import numpy as np
 import tensorflow as tf
 
 from stepwell.optimizers.adam import AdamStep, AdamW
+from stepwell.optimizers.base import summed_rows
 
 
 @keras.saving.register_keras_serializable("stepwell")
@@ -11,8 +15,39 @@ class SparseAdamW(AdamW):
     A weight with a dense gradient gets `AdamW`'s step.
     """
 
-    def goes_by_rows(self, table: tf.Variable, step: AdamStep) -> bool:
-        return True
+    def update_step(self, gradient: Any, variable: tf.Variable, step: AdamStep) -> None:
+        if not isinstance(gradient, tf.IndexedSlices):
+            super().update_step(gradient, variable, step)
+            return
+        for table, rows in self.rows_after_step(gradient, variable, step):
+            tf.raw_ops.ResourceScatterUpdate(
+                resource=table.handle, indices=rows.indices, updates=rows.values
+            )
 
-    def step_without_gradient(self, variable: tf.Variable, step: AdamStep) -> None:
-        pass
+    def rows_after_step(
+        self, gradient: tf.IndexedSlices, variable: tf.Variable, step: AdamStep
+    ) -> list[tuple[tf.Variable, tf.IndexedSlices]]:
+        """The new weights and moments of the rows that have a gradient."""
+        rows, values = summed_rows(gradient)
+        values, index = self.descent(values, variable), self.index_of(variable)
+        changes = []
+
+        def plan(table: tf.Variable, new_rows: tf.Tensor) -> tf.Tensor:
+            changes.append((table, tf.IndexedSlices(new_rows, rows)))
+            return new_rows
+
+        def averaged(slot: keras.Variable, beta: float, new: tf.Tensor) -> tf.Tensor:
+            old = slot.value.sparse_read(rows)
+            return plan(slot.value, old + (new - old) * (1 - np.float32(beta)))
+
+        mean = averaged(self.means[index], self.beta1, values)
+        square = averaged(self.squares[index], self.beta2, tf.square(values))
+        if self.amsgrad:
+            largest = self.largest_squares[index].value
+            square = plan(largest, tf.maximum(largest.sparse_read(rows), square))
+        weights = variable.sparse_read(rows)
+        if self.decays(variable):
+            weights *= step.kept
+        change = step.corrected_rate * mean / (tf.sqrt(square) + step.corrected_epsilon)
+        plan(variable, weights - change)
+        return changes

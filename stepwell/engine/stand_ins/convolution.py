@@ -94,12 +94,28 @@ def _with_fewer_products(layer: layers.Conv2D, x: tf.Tensor, rows: int) -> tf.Te
 
 def _convolved(scheme: Scheme, sides: list[int], x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     points, channels = len(scheme.kernel), kernel.shape[2:]
-    # Or every layer's kernel would be expanded as the step begins, and fill the memory.
-    with tf.control_dependencies([x]):
-        expanded = tf.reshape(_along([scheme.kernel], kernel), (points, *channels))
-    spread = _along(scheme.there, tf.transpose(x, (1, 2, 0, 3)))
     bands = [scheme.bands] if scheme.bands > 1 else []
-    products = tf.reshape(spread, (*bands, points, -1, channels[0])) @ expanded
+
+    passes_gradient = internals.needs_gradient(x)
+
+    @tf.custom_gradient
+    def multiplied(spread: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        def expanded(after: tf.Tensor) -> tf.Tensor:
+            # Many times the kernel's size, so it is made only when it is needed, and is not kept.
+            with tf.control_dependencies([after]):
+                return tf.reshape(_along([scheme.kernel], kernel), (points, *channels))
+
+        def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            dspread = tf.matmul(dy, expanded(dy), transpose_b=True)
+            with tf.control_dependencies([dspread] if passes_gradient else []):
+                dexpanded = tf.matmul(spread, dy, transpose_a=True)
+            dexpanded = tf.reduce_sum(dexpanded, 0) if bands else dexpanded
+            return dspread, tf.reshape(_along([scheme.kernel.T], dexpanded), kernel.shape)
+
+        return spread @ expanded(spread), gradients
+
+    spread = _along(scheme.there, tf.transpose(x, (1, 2, 0, 3)))
+    products = multiplied(tf.reshape(spread, (*bands, points, -1, channels[0])), kernel)
     outputs = tf.reshape(_along(scheme.back, products), (*sides, -1, channels[1]))
     return tf.transpose(outputs, (2, 0, 1, 3))
 
