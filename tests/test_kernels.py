@@ -146,6 +146,12 @@ def test_attention(queries, keys, heads, key_width, value_width, is_causal, thre
     check((2, 150, 6), body, "AttendGradients", threads=threads)
 
 
+def test_a_kernel_on_constants_is_not_folded_into_garbage():
+    x = np.linspace(-2, 2, 64, dtype=np.float32).reshape(4, 16)
+    graph = tf.function(lambda y: y + kernels.functions.gelu(tf.constant(x)), autograph=False)
+    np.testing.assert_allclose(graph(tf.zeros(16)), tf.nn.gelu(x), atol=1e-6)
+
+
 def test_a_step_in_place_leaves_an_earlier_reading_as_it_was():
     weight, optimizer = keras.Variable(np.ones((80, 80), "float32")), optimizers.AdamW(0.5)
     optimizer.build([weight])

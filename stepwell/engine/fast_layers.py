@@ -5,15 +5,30 @@ has its layer's maths, and a layer that it does not fit keeps its own `call`.
 """
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 
 import keras
 from keras import layers
 
-from stepwell import internals
+from stepwell import internals, kernels
 from stepwell.engine import runtime
+from stepwell.engine.plan import Plan
 from stepwell.engine.stand_ins import OPS, makers
-from stepwell.engine.tracing import Anatomy, replaced_calls
+from stepwell.engine.tracing import Anatomy, multiply_adds, replaced_calls
+
+# In multiply-adds of the forward pass. A lighter epoch would not repay loading the kernels.
+LEAST_WORK_TO_COMPILE, WORK_PER_UPDATE = 5e9, 30
+
+
+def suits_kernels(plan: Plan, model: keras.Model, anatomy: Anatomy) -> bool:
+    """By an estimate and not a timing, so that the same command gives the same result."""
+    weights = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    work = multiply_adds(anatomy.calls) * len(plan.data.train)
+    work += WORK_PER_UPDATE * weights * plan.timeline.steps_per_epoch
+    wish = plan.settings.train.kernels
+    is_wanted = work >= LEAST_WORK_TO_COMPILE if wish == "auto" else wish
+    return is_wanted and kernels.CAN_RUN_HERE and not runtime.gpus()
 
 
 def uses_xla(model: keras.Model) -> bool:

@@ -15,7 +15,7 @@ from stepwell import console, internals, kernels, user_code
 from stepwell.data.dataset import without_ones
 from stepwell.data.statistics import shares_one_scale, shift_and_scale
 from stepwell.engine import runtime, table_layers, tracing
-from stepwell.engine.fast_layers import layers_fit_for_16_bits
+from stepwell.engine.fast_layers import layers_fit_for_16_bits, suits_kernels
 from stepwell.engine.plan import Plan
 from stepwell.engine.pretrained import build_pretrained
 from stepwell.engine.user_model import build_user_model
@@ -29,8 +29,6 @@ SCALERS = (layers.Rescaling, layers.Normalization)
 ID_READERS = (layers.Embedding, layers.IntegerLookup, layers.CategoryEncoding, layers.Hashing)
 NEED_RAW_VALUES = (*SCALERS, *ID_READERS, layers.Discretization)
 ROWS_TO_ADAPT_ON = 10_000
-# In multiply-adds of the forward pass. A lighter epoch would not repay loading the kernels.
-LEAST_WORK_TO_COMPILE, WORK_PER_UPDATE = 5e9, 30
 
 
 class Network:
@@ -52,7 +50,7 @@ class Network:
         is_scaled = not self.data.columns and self._add_scaling()
         data_fits = is_scaled or self.data.train.x.dtype == np.uint8
         self.layers_for_16_bits = layers_fit_for_16_bits(self.anatomy, data_fits)
-        self.compiles = self._suits_kernels()
+        self.compiles = suits_kernels(plan, self.core, self.anatomy)
         self.target_shift, self.target_scale = self._target_units()
         if self.data.columns:
             inputs, x = table_layers.raw_columns(self.data.features, taken=self.core.name)
@@ -94,14 +92,6 @@ class Network:
     @property
     def _core_shape(self) -> tuple[int, ...]:
         return tuple(self.before[0].output.shape[1:]) if self.before else self.data.input_shape
-
-    def _suits_kernels(self) -> bool:
-        wish = self.plan.settings.train.kernels
-        weights = sum(math.prod(weight.shape) for weight in self.core.trainable_weights)
-        work = tracing.multiply_adds(self.anatomy.calls) * len(self.data.train)
-        work += WORK_PER_UPDATE * weights * self.plan.timeline.steps_per_epoch
-        is_wanted = work >= LEAST_WORK_TO_COMPILE if wish == "auto" else wish
-        return is_wanted and kernels.CAN_RUN_HERE and not runtime.gpus()
 
     def traced(self, trace: Callable[[], T]) -> T:
         """Without kernels if need be: a model that takes gradients itself needs second ones."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from stepwell.kernels.launch import launch_in_place, share
-from stepwell.kernels.vectors import LANES, Array, flat, full, inlined, load, prefetch, sqrt, store
+from stepwell.kernels.memory import flat, load, prefetch, store
+from stepwell.kernels.vectors import LANES, Array, full, inlined, sqrt
 
 BYTES_AHEAD = 2048
 

@@ -8,18 +8,9 @@ import tensorflow as tf
 
 from stepwell.kernels.functions import exp
 from stepwell.kernels.launch import Gradient, launch, parts, share
+from stepwell.kernels.memory import clear, load, store
 from stepwell.kernels.products import copy, multiply
-from stepwell.kernels.vectors import (
-    LANES,
-    Array,
-    clear,
-    full,
-    if_less,
-    inlined,
-    load,
-    places,
-    store,
-)
+from stepwell.kernels.vectors import LANES, Array, full, if_less, inlined, places
 
 QUERIES_AT_ONCE = 64
 LOWEST = -3e38

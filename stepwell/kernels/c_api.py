@@ -12,7 +12,8 @@ from numba import types
 
 from stepwell.kernels import LIBRARY
 from stepwell.kernels.compiling import for_c
-from stepwell.kernels.vectors import Array, compiled, inlined, on_stack
+from stepwell.kernels.memory import on_stack
+from stepwell.kernels.vectors import Array, compiled, inlined
 
 MOST_AXES = 6
 ROOM = 8 * MOST_AXES
@@ -108,11 +109,11 @@ def copier() -> int:
 
 @inlined
 def allocate(context: int, index: int, shape: Array, rows: int) -> None:
-    """A negative side stands for that many times `rows`."""
+    """A side of -1 stands for `rows`."""
     place, status, size = on_stack(ROOM), _new_status(), 4
     sides = numba.carray(place, MOST_AXES, numba.int64)
     for axis, side in enumerate(shape):
-        sides[axis] = side if side >= 0 else -side * rows
+        sides[axis] = side if side >= 0 else rows
         size *= sides[axis]
     tensor = _allocate_output(context, index, _FLOAT, place, len(shape), size, status)
     if tensor:
@@ -132,13 +133,13 @@ def _c(name: str, *arguments: Any) -> ctypes.c_void_p:
 def op_type(compute: Callable[..., None], is_stateful: bool) -> str:
     """Register an op, with any inputs and outputs, that runs `compute(_, context)`."""
     function = for_c(compute)
-    name = (
-        "Stepwell" + compute.__qualname__.title().replace("_", "") + "InPlace" * is_stateful
-    ).encode()
+    words = f"stepwell_{compute.__qualname__}{'_in_place' * is_stateful}"
+    name = words.title().replace("_", "").encode()
     definition, status = _c("NewOpDefinitionBuilder", name), _c("NewStatus")
-    for side, plural in ((b"Input", b"inputs"), (b"Output", b"outputs")):
-        _c("OpDefinitionBuilderAddAttr", definition, side + b": list(type)")
-        _c(f"OpDefinitionBuilderAdd{side.decode()}", definition, plural + b": " + side)
+    for types_of_side in (b"Input: list(type)", b"Output: list(type)"):
+        _c("OpDefinitionBuilderAddAttr", definition, types_of_side)
+    _c("OpDefinitionBuilderAddInput", definition, b"inputs: Input")
+    _c("OpDefinitionBuilderAddOutput", definition, b"outputs: Output")
     _c("OpDefinitionBuilderSetIsStateful", definition, is_stateful)
     unknown = _library.TF_ShapeInferenceContextSetUnknownShape
     _c("OpDefinitionBuilderSetShapeInferenceFunction", definition, unknown)

@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from stepwell.kernels.launch import Fixed, Gradient, launch, parts, share
+from stepwell.kernels.memory import clear, load, store
 from stepwell.kernels.products import add_rows, multiply
 from stepwell.kernels.tails import Squeeze, route_band, squeeze_band, table_of
-from stepwell.kernels.vectors import LANES, Array, clear, inlined, load, store
+from stepwell.kernels.vectors import LANES, Array, inlined
 
 
 class Patches(NamedTuple):

@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from stepwell.kernels.launch import Gradient, launch, share
+from stepwell.kernels.memory import load, store
 from stepwell.kernels.vectors import (
     LANES,
     Array,
@@ -13,10 +14,8 @@ from stepwell.kernels.vectors import (
     full,
     if_less,
     inlined,
-    load,
     power_of_two,
     rounded,
-    store,
 )
 
 LOG2_E, LOWEST_POWER = math.log2(math.e), -100

@@ -49,9 +49,9 @@ def launch(
     arguments = [x if isinstance(x, Fixed) else tf.convert_to_tensor(x) for x in arguments]
     inputs = [x for x in arguments if not isinstance(x, Fixed)]
     sides = [tf.constant([-1 if side is None else side for side in s], tf.int64) for s in shapes]
-    floats, unique = [tf.float32] * len(shapes), [*inputs, tf.constant(repr((kernel, arguments)))]
-    # TensorFlow merges ops that have the same inputs, and two launches must not share outputs.
-    outputs = _op(_allocate, [*sides, *unique], floats)
+    # TensorFlow would merge allocations that look alike, and fold one that has no string input.
+    mark, floats = tf.constant(repr((kernel, arguments))), [tf.float32] * len(shapes)
+    outputs = _op(_allocate, [*sides, *inputs, mark], floats)
     done = _in_parts(kernel, arguments, outputs, [len(shape) for shape in shapes])
     outputs = _op(_join, [*outputs, *done], floats)
     for output, shape in zip(outputs, shapes, strict=True):
@@ -75,10 +75,8 @@ def launch_in_place(
     kernel: Any, arguments: Sequence[tf.Tensor], variables: Sequence[tf.Variable]
 ) -> None:
     """Run `kernel(part, *arguments, *variables)`. It sees each variable with six axes."""
-    handles, copier = (
-        [variable.handle for variable in variables],
-        tf.constant(c_api.copier(), tf.int64),
-    )
+    handles = [variable.handle for variable in variables]
+    copier = tf.constant(c_api.copier(), tf.int64)
     # Each of these two has the handles, so TensorFlow keeps it in order with their other uses.
     lent = _op(_lend, [*handles, copier, *arguments], [tf.float32] * len(handles))
     done = _in_parts(kernel, arguments, lent, [c_api.MOST_AXES] * len(lent))

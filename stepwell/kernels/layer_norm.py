@@ -5,19 +5,8 @@ import math
 import tensorflow as tf
 
 from stepwell.kernels.launch import Gradient, launch, parts, share
-from stepwell.kernels.vectors import (
-    LANES,
-    Array,
-    add_to,
-    clear,
-    full,
-    if_less,
-    inlined,
-    load,
-    places,
-    store,
-    total,
-)
+from stepwell.kernels.memory import add_to, clear, load, store
+from stepwell.kernels.vectors import LANES, Array, full, if_less, inlined, places, total
 
 
 @inlined

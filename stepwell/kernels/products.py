@@ -1,32 +1,22 @@
-"""Matrix products that fit in a core's cache, and the dense layer on many rows that they make."""
+"""Matrix products that fit in a core's cache."""
 
-import tensorflow as tf
 from numba import uintp
 
-from stepwell.kernels.launch import Gradient, launch, parts, share
+from stepwell.kernels.memory import add_to, flat, load, load_like, prefetch, store
 from stepwell.kernels.vectors import (
     LANES,
     Array,
     Vector,
-    add_to,
-    clear,
     compiled,
     double,
-    flat,
     full,
-    in_whole_vectors,
     inlined,
-    load,
-    load_like,
     never_inline,
-    prefetch,
     quadruple,
-    store,
 )
 
 # AVX-512 has twice the registers.
 ROWS_AT_ONCE, COLUMNS_AT_ONCE = 6, 64 if LANES == 16 else 16
-ROWS_IN_CACHE = 96
 
 
 @inlined
@@ -108,49 +98,3 @@ def add_rows(x: Array, sums: Array) -> None:
         for row in range(len(x)):
             some += load(x, (row, column))
         add_to(sums, (column,), some)
-
-
-@inlined
-def dense_rows(part: Array, x: Array, kernel: Array, bias: Array, y: Array) -> None:
-    mine = share(part, len(x))
-    for first in range(mine.start, mine.stop, ROWS_IN_CACHE):
-        rows = slice(first, min(first + ROWS_IN_CACHE, mine.stop))
-        half, following = first + ROWS_IN_CACHE // 2, slice(rows.stop, rows.stop + ROWS_IN_CACHE)
-        for some, ahead in ((slice(first, min(half, rows.stop)), x), (slice(half, rows.stop), y)):
-            multiply_fetching(x[some], kernel, bias, y[some], ahead[following])
-
-
-@inlined
-def dense_gradients(
-    part: Array, x: Array, kernel: Array, dy: Array,
-    dx: Array, dkernels: Array, dbiases: Array, room: Array,
-) -> None:  # fmt: skip
-    mine, me = share(part, len(x)), part[0]
-    dkernel, dbias, transposed = dkernels[me], dbiases[me], room[me]
-    clear(dkernel)
-    clear(dbias)
-    clear(transposed)
-    copy(kernel.T, transposed)
-    for first in range(mine.start, mine.stop, ROWS_IN_CACHE):
-        rows = slice(first, min(first + ROWS_IN_CACHE, mine.stop))
-        half, following = first + ROWS_IN_CACHE // 2, slice(rows.stop, rows.stop + ROWS_IN_CACHE)
-        for some, ahead in ((slice(first, min(half, rows.stop)), x), (slice(half, rows.stop), dx)):
-            multiply_fetching(dy[some], transposed, dx[:0], dx[some], ahead[following])
-        multiply_fetching(x[rows].T, dy[rows], dkernel, dkernel, dy[following])
-        add_rows(dy[rows], dbias)
-
-
-def dense(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
-    """`x @ kernel + bias`, with all three gradients from one reading of the rows."""
-    inputs, outputs = kernel.shape
-    start = tf.zeros((0, outputs)) if bias is None else bias[None]
-
-    def backward(dy: tf.Tensor) -> list[tf.Tensor | None]:
-        shapes = [(None, inputs), (parts(), inputs, outputs), (parts(), outputs)]
-        room = (parts(), outputs, in_whole_vectors(inputs))
-        dx, dkernels, dbiases, _ = launch(dense_gradients, [x, kernel, dy], [*shapes, room])
-        dstart = None if bias is None else tf.reduce_sum(dbiases, 0, keepdims=True)
-        return [dx, tf.reduce_sum(dkernels, 0), dstart]
-
-    gradient = Gradient([x, kernel, start], backward)
-    return launch(dense_rows, [x, kernel, start], [(None, outputs)], gradient)[0]

@@ -8,20 +8,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from stepwell.kernels.launch import Fixed, Gradient, launch, share
-from stepwell.kernels.vectors import (
-    LANES,
-    Array,
-    Vector,
-    add_to,
-    clear,
-    fetch_next,
-    full,
-    if_less,
-    inlined,
-    load,
-    multiply_add,
-    store,
-)
+from stepwell.kernels.memory import add_to, clear, fetch_next, load, store
+from stepwell.kernels.vectors import LANES, Array, Vector, full, if_less, inlined, multiply_add
 
 # The rows of the table of numbers that a tail takes for each channel.
 FACTOR, SHIFT, MEAN, SLOPE, OFFSET = range(5)

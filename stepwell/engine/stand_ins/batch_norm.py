@@ -6,8 +6,8 @@ import tensorflow as tf
 from keras import layers
 
 from stepwell import kernels
-from stepwell.engine.stand_ins.convolution import origin_of
 from stepwell.engine.stand_ins.tails import Tail
+from stepwell.engine.stand_ins.wide import origin_of
 from stepwell.engine.tracing import StandIn
 
 FOLDABLE = ("BiasAdd", "Conv2D", "DepthwiseConv2dNative")

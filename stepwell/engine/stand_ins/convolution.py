@@ -1,35 +1,22 @@
 """Convolutions: compiled where they are narrow, and by way of `fewer_products` where wide."""
 
-import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from keras import layers
 
 from stepwell import internals, kernels
 from stepwell.engine import runtime
-from stepwell.engine.stand_ins.fewer_products import TAPS, Scheme, cheapest
 from stepwell.engine.stand_ins.sequences import projected
 from stepwell.engine.stand_ins.tails import Tail
+from stepwell.engine.stand_ins.wide import with_fewer_products
 from stepwell.engine.tracing import StandIn
 
 LARGEST_FIRST_PATCH = 80
 # A kernel's points must stay in a core's cache, and few channels do not repay the transforms.
 FEWEST_CHANNELS, MOST_CHANNEL_PAIRS = 12, 128 * 128
-
-
-class Origin(NamedTuple):
-    """What a batch norm needs to fold itself into the convolution before it."""
-
-    kernel: tf.Tensor
-    convolve: Callable[[tf.Tensor], tf.Tensor]
-
-
-def origin_of(x: tf.Tensor) -> Origin | None:
-    return getattr(x, "stepwell_origin", None)
 
 
 def convolution(layer: layers.Conv2D, rows: int) -> StandIn | None:
@@ -44,7 +31,7 @@ def convolution(layer: layers.Conv2D, rows: int) -> StandIn | None:
         if None in inputs.shape[1:] or inputs.dtype != tf.float32:
             return stock(inputs)
         outputs = _compiled(layer, inputs) if kernels.take(inputs) else None
-        outputs = _with_fewer_products(layer, inputs, rows) if outputs is None else outputs
+        outputs = with_fewer_products(layer, inputs, rows) if outputs is None else outputs
         return stock(inputs) if outputs is None else layer.activation(outputs)
 
     return call
@@ -59,11 +46,8 @@ def _compiled(layer: layers.Conv2D, x: tf.Tensor) -> tf.Tensor | None:
         max((side - 1) * stride + size - given, 0)
         for side, stride, size, given in zip(sides, layer.strides, taps, x.shape[1:3], strict=True)
     ]
-    if (
-        math.prod(taps) * inputs <= LARGEST_FIRST_PATCH
-        and inputs < FEWEST_CHANNELS
-        and not internals.needs_gradient(x)
-    ):
+    is_thin = math.prod(taps) * inputs <= LARGEST_FIRST_PATCH and inputs < FEWEST_CHANNELS
+    if is_thin and not internals.needs_gradient(x):
         padded = tf.pad(x, [(0, 0), *((n // 2, n - n // 2) for n in padding), (0, 0)])
         patches = kernels.first_layer.Patches(padded, taps, layer.strides, sides)
         return Tail(patches, tf.reshape(kernel, (-1, outputs)), bias).tensor()
@@ -78,55 +62,6 @@ def _compiled(layer: layers.Conv2D, x: tf.Tensor) -> tf.Tensor | None:
     else:
         return None
     return y if bias is None else Tail(y, shift=bias).tensor()
-
-
-def _with_fewer_products(layer: layers.Conv2D, x: tf.Tensor, rows: int) -> tf.Tensor | None:
-    sides, padding = tuple(x.shape[1:3]), int(layer.padding == "same")
-    fits = (layer.kernel_size, layer.strides) == ((TAPS, TAPS), (1, 1))
-    if not (scheme := fits and cheapest(sides, padding, rows, *layer.kernel.shape[2:])):
-        return None
-    result_sides = [side + 2 * padding - TAPS + 1 for side in sides]
-    convolve = functools.partial(_convolved, scheme, result_sides, x)
-    outputs = convolve(kernel := tf.convert_to_tensor(layer.kernel))
-    outputs.stepwell_origin = Origin(kernel, convolve)
-    return tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs
-
-
-def _convolved(scheme: Scheme, sides: list[int], x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    points, channels = len(scheme.kernel), kernel.shape[2:]
-    bands = [scheme.bands] if scheme.bands > 1 else []
-
-    passes_gradient = internals.needs_gradient(x)
-
-    @tf.custom_gradient
-    def multiplied(spread: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        def expanded(after: tf.Tensor) -> tf.Tensor:
-            # Many times the kernel's size, so it is made only when it is needed, and is not kept.
-            with tf.control_dependencies([after]):
-                return tf.reshape(_along([scheme.kernel], kernel), (points, *channels))
-
-        def gradients(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            dspread = tf.matmul(dy, expanded(dy), transpose_b=True)
-            with tf.control_dependencies([dspread] if passes_gradient else []):
-                dexpanded = tf.matmul(spread, dy, transpose_a=True)
-            dexpanded = tf.reduce_sum(dexpanded, 0) if bands else dexpanded
-            return dspread, tf.reshape(_along([scheme.kernel.T], dexpanded), kernel.shape)
-
-        return spread @ expanded(spread), gradients
-
-    spread = _along(scheme.there, tf.transpose(x, (1, 2, 0, 3)))
-    products = multiplied(tf.reshape(spread, (*bands, points, -1, channels[0])), kernel)
-    outputs = tf.reshape(_along(scheme.back, products), (*sides, -1, channels[1]))
-    return tf.transpose(outputs, (2, 0, 1, 3))
-
-
-def _along(matrices: list[np.ndarray], x: tf.Tensor) -> tf.Tensor:
-    """Each matrix applied to one of the leading axes."""
-    done: list[int] = []
-    for matrix in matrices:
-        x = tf.matmul(matrix.astype(np.float32), tf.reshape(x, (*done, matrix.shape[1], -1)))
-        done.append(len(matrix))
-    return x
 
 
 def strided_depthwise(layer: layers.DepthwiseConv2D) -> StandIn | None:

@@ -47,7 +47,7 @@ def projected(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None, axes: int
         None if bias is None else tf.reshape(bias, [-1]),
     )
     if kernels.take(x) and matrix.shape.num_elements() <= LARGEST_COMPILED_MATRIX:
-        rows = kernels.products.dense(rows, matrix, bias)
+        rows = kernels.dense.dense(rows, matrix, bias)
     else:
         rows = rows @ matrix if bias is None else tf.nn.bias_add(rows @ matrix, bias)
     outputs = tf.reshape(rows, tf.concat([tf.shape(x)[:-axes], shape], axis=0))
