@@ -61,10 +61,12 @@ def test_winograd_on_more_tiles_than_fit_in_the_cache():
 
 @few
 @given(
-    sides, st.integers(1, 4), st.integers(1, 70), st.tuples(st.integers(1, 4), st.integers(1, 5)),
+    sides, st.integers(1, 4), st.integers(1, 70), st.tuples(st.integers(1, 4), st.integers(2, 5)),
     st.tuples(st.integers(1, 2), st.integers(1, 2)), tails, st.booleans(), st.integers(1, 3),
 )  # fmt: skip
 def test_a_first_layer(shape, inputs, outputs, taps, strides, tail, training, threads):
+    """No 1 × 1 kernel: with a stride and one channel, the stock gradient crashes on AVX2."""
+
     def body():
         padding = "valid" if min(shape[1:]) > 9 else "same"
         return [conv(outputs, taps, strides, padding), *TAILS[tail]()]
