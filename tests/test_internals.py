@@ -41,6 +41,22 @@ def test_the_thread_count_changes_after_tensorflow_has_started():
             assert tf.reduce_sum(tf.ones(4)).numpy() == 4
 
 
+def test_a_recorded_gradient_is_the_one_that_the_tape_uses():
+    x = tf.constant(1.0)
+    with tf.GradientTape() as tape:
+        assert not internals.needs_gradient(x)
+        tape.watch(x)
+        assert internals.needs_gradient(x)
+        internals.record_gradient([y := tf.constant(5.0)], [x], lambda dy: [7 * dy])
+    assert tape.gradient(y, x) == 7
+
+
+def test_a_replaced_op_is_behind_the_stock_layer_for_a_while():
+    with internals.replaced_ops({"relu": lambda stock, x: 3 * stock(x)}):
+        assert keras.layers.ReLU()(tf.ones(1)) == 3
+    assert keras.layers.ReLU()(tf.ones(1)) == 1
+
+
 def test_a_lean_start_leaves_the_extras_unloaded_but_importable():
     code = """
         import sys

@@ -11,7 +11,7 @@ from keras import layers
 from stepwell import internals, kernels, optimizers
 from stepwell.engine.fast_layers import fast_kernels
 from tests.against_stock import assert_matches_stock, frozen, norm
-from tests.helpers import own
+from tests.helpers import own, python
 
 few = settings(max_examples=20, deadline=None, derandomize=True)
 sides = st.tuples(st.integers(1, 5), st.integers(6, 17), st.integers(6, 17))
@@ -187,7 +187,11 @@ def test_no_kernel_enters_a_function_of_the_users():
 
 
 @pytest.mark.parametrize(
-    "extra", [(), ("train.strategy=mirrored", "train.accumulate=2", "train.loss_scale=dynamic")]
+    "extra",
+    [
+        ("train.ema=0.9",),
+        ("train.strategy=mirrored", "train.accumulate=2", "train.loss_scale=dynamic"),
+    ],
 )
 def test_a_run_is_the_same_with_kernels_and_without(train, extra):
     settings = ("model.width=16", "train.threads=2", "optimizer.epsilon=1e-3", "model.dropout=0")
@@ -195,6 +199,21 @@ def test_a_run_is_the_same_with_kernels_and_without(train, extra):
     assert [run.config["train"]["kernels"] for run in (plain, compiled)] == [False, True]
     assert ", compiled kernels" in compiled.text and "compiled kernels" not in plain.text
     np.testing.assert_allclose(compiled.column("val_loss"), plain.column("val_loss"), rtol=2e-3)
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    code = """
+        from stepwell import startup
+        startup.load_tensorflow(lean=True)
+        import tensorflow as tf
+        from stepwell import kernels
+        print(float(tf.function(kernels.functions.gelu, autograph=False)(tf.ones((1, 1)))[0, 0]))
+        """
+    first = python(code)
+    saved = list(tmp_path.glob(".cache/kernels/**/*.nbc"))
+    for path in saved:
+        path.write_bytes(path.read_bytes()[:100])
+    assert saved and python(code) == first
 
 
 def test_a_model_that_takes_gradients_itself_trains_without_kernels(train):

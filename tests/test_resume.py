@@ -58,6 +58,18 @@ def test_a_signal_saves_and_the_moved_run_resumes_exactly(
     assert_same_result(moved, whole)
 
 
+def test_epochs_that_went_without_a_slow_checkpoint_are_trained_again(stepwell, train, monkeypatch):
+    settings = (*own("noisy"), "train.epochs=5")
+    whole = train(*settings)
+    monkeypatch.setattr("stepwell.engine.loop.QUICK_SAVE", 0)
+    monkeypatch.setattr("stepwell.engine.loop.LARGEST_SHARE_FOR_SAVING", 1e-9)
+    run = train(*settings, *callback("Poison", epoch=4), status=1)
+    assert len(run.column("loss")) == 3 and "saved up to epoch 1 is intact" in run.text
+    assert "Resuming in epoch 2" in stepwell("resume", run, "callbacks.poison.epoch=0").out
+    assert_same_result(run, whole)
+    assert "Resuming in epoch 6" in stepwell("resume", run, "train.epochs=6").out
+
+
 def test_a_second_ctrl_c_quits_at_once_and_the_run_does_not_show_as_running():
     twice = ["+callbacks.signal.name=SIGINT", *callback("Signal", times=2)]
     done = subprocess.run(

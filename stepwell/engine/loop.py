@@ -58,7 +58,7 @@ class Loop:
             "model": [variable.value for variable in self.network.saved.variables],
             "random": [internals.shared_random_state().value],
         }
-        self.at = Position()
+        self.at, self.saved_epochs = Position(), 0
         self._steps_per_call = 1
         self._saved = self._timed = self._next_save = time.monotonic()
 
@@ -76,6 +76,7 @@ class Loop:
     ) -> None:
         """Train to the end, from `state` if there is one. `renew` takes up a finished run again."""
         self.at = Position(**state["position"]) if state else Position()
+        self.saved_epochs = self.at.epoch
         self.hooks.call("on_train_begin", {})
         if self.at.step:
             self.hooks.call("on_epoch_begin", self.at.epoch, {})
@@ -245,7 +246,7 @@ class Loop:
             "callbacks": self.hooks.get_state(),
         }
         checkpoints.save(self.folder.checkpoints, state | {"globals": seeding.global_state()})
-        self._saved = time.monotonic()
+        self._saved, self.saved_epochs = time.monotonic(), self.at.epoch
         took = self._saved - started
         self._next_save = started + (took / LARGEST_SHARE_FOR_SAVING if took > QUICK_SAVE else 0)
 

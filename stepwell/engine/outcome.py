@@ -51,9 +51,9 @@ def fit_and_record(
             raise Stopped(
                 f"Saved and {reason}. To go on: {folder.resume_command}", error.exit_status
             ) from None
-        if isinstance(error, TrainingFailed) and loop.at.epoch:
+        if isinstance(error, TrainingFailed) and loop.saved_epochs:
             raise TrainingFailed(
-                f"{reason}\nWhat was saved up to epoch {loop.at.epoch} is intact. "
+                f"{reason}\nWhat was saved up to epoch {loop.saved_epochs} is intact. "
                 f"To go on from there: {folder.resume_command} [OVERRIDE...]"
             ) from error
         raise
