@@ -1,6 +1,6 @@
 # @package _global_
 # python train.py experiment=fashion_best    (or add data=idx data.path=FOLDER)
-# Expect about 94.5% on Fashion-MNIST's test split, in ten minutes on two cores.
+# Expect about 94.5% on Fashion-MNIST's test split, in seven minutes on two cores.
 defaults:
   - override /data: fashion_mnist
   - override /model: cnn

@@ -23,3 +23,5 @@ train:
   epochs: 2
   batch_size: 256
   label_smoothing: 0.1
+  # Two epochs would not repay loading them, let alone compiling them.
+  kernels: false
